@@ -1,0 +1,101 @@
+"""What the addons need from the service. They get each of these as an argument."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+
+from outgate_policies.events import Event
+from outgate_policies.leaks import Watch
+from outgate_policies.origins import Address
+from outgate_policies.policy import Policy
+from outgate_policies.scope import Scope
+
+
+class Unavailable(Exception):
+    """The store or the audit log cannot do its job. The message is safe to show."""
+
+
+class DnsFailure(Exception):
+    """A name has no usable answer. The message does not repeat the name."""
+
+    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
+
+
+class Task(Protocol):
+    """One live task. The same object follows the task through changes, resets and its end."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def scope(self) -> Scope: ...
+
+    @property
+    def watch(self) -> Watch: ...
+
+    @property
+    def frozen(self) -> bool: ...
+
+    @property
+    def alive(self) -> bool:
+        """False from the moment it is revoked or expires."""
+
+    async def refresh(self) -> None:
+        """Catch up with the store: changes, a freeze, the end, and the journal's tail."""
+
+    async def record(self, entry: bytes) -> None:
+        """Append to the journal. On return the entry is stored, and `watch` holds it and all before it."""
+
+    async def freeze(self) -> None: ...
+
+
+class Registry(Protocol):
+    @property
+    def policy(self) -> Policy: ...
+
+    @property
+    def is_empty(self) -> bool:
+        """No task exists, so a refusal should say how to add one."""
+
+    async def login(self, task_id: str, token: str) -> Task | None:
+        """The task that this login opens. The caller refreshes it."""
+
+    async def find(self, task_id: str) -> Task | None: ...
+
+    def subscribe(self, changed: Callable[[Task], None]) -> None:
+        """Call back within a second when a task ends, freezes or gets another scope, on any replica."""
+
+
+class Resolver(Protocol):
+    async def resolve(self, host: str) -> Sequence[Address]:
+        """Every address of the name, at least one. Raises DnsFailure."""
+
+
+class EventSink(Protocol):
+    async def emit(self, event: Event) -> None:
+        """Count, alert on and log the event. Raises Unavailable if the audit log did not take it."""
+
+    def observe_decision(self, seconds: float) -> None: ...
+
+
+class Authority(Protocol):
+    """Outgate's certificate authority."""
+
+    @property
+    def pem(self) -> bytes:
+        """The certificate that clients trust."""
+
+    @property
+    def chain(self) -> Sequence[x509.Certificate]:
+        """The certificates served after each leaf, the signing CA first."""
+
+    @property
+    def leaf_key(self) -> EllipticCurvePrivateKey:
+        """The key of every leaf. It is not the CA's key."""
+
+    def leaf(self, host: str) -> x509.Certificate:
+        """A certificate for a host as `Origin.host` writes it, from a bounded cache."""

@@ -1,0 +1,99 @@
+"""Requests and responses as the policies see them, whether they come from the wire or a recording."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from outgate_policies.origins import InvalidUrl, Origin, Url, parse_url
+from outgate_policies.verdict import Objection, Reason
+
+_NAVIGATIONS = frozenset({"document", "iframe", "frame", "embed", "object"})
+
+
+class Headers:
+    """Header fields exactly as sent, with look-up by lower-case name."""
+
+    __slots__ = ("_values", "fields")
+
+    def __init__(self, fields: Iterable[tuple[bytes, bytes]] = ()) -> None:
+        self.fields = tuple(fields)
+        self._values: dict[str, list[str]] = {}
+        for name, value in self.fields:
+            self._values.setdefault(name.lower().decode("latin-1"), []).append(value.decode("latin-1"))
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[str, str]]) -> "Headers":
+        return cls((name.encode(errors="replace"), value.encode(errors="replace")) for name, value in pairs)
+
+    def get(self, name: str) -> str:
+        """Every value of the field joined by commas, or an empty string."""
+        values = self._values.get(name)
+        return ", ".join(values) if values else ""
+
+    def get_all(self, name: str) -> list[str]:
+        return self._values.get(name, [])
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Anything that a client sent towards an origin."""
+
+    method: str
+    url: Url | None
+    """None when the destination cannot be parsed; `defect` then says so."""
+    host: bytes
+    """The host and port as the client wrote them."""
+    target: bytes
+    """The path and query as the client wrote them."""
+    headers: Headers = field(default_factory=Headers)
+    body: bytes = b""
+    """Still in its `Content-Encoding`. For a WebSocket message, the payload."""
+    kind: Literal["http", "connect", "message"] = "http"
+    """A `message` keeps the URL and headers of its handshake as context: only its body is new."""
+    extras: tuple[tuple[str, bytes], ...] = ()
+    """Other bytes that the client sent, by location: `trailer`, `sni`, `alpn`, `authority`, `raw`."""
+    defect: Objection | None = None
+    """Why it cannot be forwarded whatever the scope says. It is scanned all the same."""
+
+    @classmethod
+    def make(
+        cls, method: str, url: str, headers: Iterable[tuple[str, str]] = (), body: bytes = b""
+    ) -> "Request":
+        """The request that a browser would send for a URL."""
+        fields = Headers.of(headers)
+        try:
+            parsed = parse_url(url)
+        except InvalidUrl:
+            invalid = Objection(Reason.INVALID_URL)
+            return cls(method, None, url.encode(errors="replace"), b"", fields, body, defect=invalid)
+        target = (parsed.path + parsed.query).encode()
+        return cls(method, parsed, parsed.origin.authority.encode(), target, fields, body)
+
+    @property
+    def origin(self) -> Origin | None:
+        return self.url.origin if self.url else None
+
+    @property
+    def is_subresource(self) -> bool:
+        dest = self.headers.get("sec-fetch-dest").lower()
+        return bool(dest) and dest not in _NAVIGATIONS
+
+    @property
+    def is_from_browser(self) -> bool:
+        return "sec-fetch-dest" in self.headers or "origin" in self.headers or "referer" in self.headers
+
+    @property
+    def is_websocket(self) -> bool:
+        """A WebSocket handshake, or a message that follows one."""
+        return "websocket" in self.headers.get("upgrade").lower()
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """The head of a response. Its body is read as a stream."""
+
+    status: int
+    headers: Headers

@@ -1,0 +1,70 @@
+"""URLs and hosts, parsed as browsers parse them. Nothing else in Outgate takes a URL apart."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+import ada_url
+
+type Address = IPv4Address | IPv6Address
+
+DEFAULT_PORTS = {"http": 80, "https": 443}
+_SCHEMES = {"http:": "http", "https:": "https", "ws:": "http", "wss:": "https"}
+
+
+class InvalidUrl(ValueError):
+    """Not a URL that a browser would fetch over HTTP or a WebSocket."""
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    scheme: str
+    """`http` or `https`; WebSocket schemes are folded into these."""
+    host: str
+    """Lower-case ASCII with no trailing dot. An IPv6 address keeps its brackets."""
+    port: int
+
+    @property
+    def authority(self) -> str:
+        return self.host if self.port == DEFAULT_PORTS[self.scheme] else f"{self.host}:{self.port}"
+
+    @property
+    def address(self) -> Address | None:
+        """The host as an IP address, if it is one."""
+        return _literal(self.host)
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.authority}"
+
+
+@dataclass(frozen=True, slots=True)
+class Url:
+    origin: Origin
+    path: str
+    """With dot segments resolved."""
+    query: str
+    """With its leading `?`, or empty."""
+
+    def __str__(self) -> str:
+        return f"{self.origin}{self.path}{self.query}"
+
+
+def parse_url(text: str, base: str | None = None) -> Url:
+    try:
+        parts = ada_url.parse_url(
+            ada_url.join_url(base, text) if base else text,
+            attributes=("protocol", "hostname", "port", "pathname", "search"),
+        )
+        scheme = _SCHEMES[parts["protocol"]]
+    except (ValueError, KeyError):
+        raise InvalidUrl("not a valid HTTP or WebSocket URL") from None
+    port = int(parts["port"] or DEFAULT_PORTS[scheme])
+    return Url(Origin(scheme, parts["hostname"].removesuffix("."), port), parts["pathname"], parts["search"])
+
+
+@lru_cache(maxsize=4096)
+def _literal(host: str) -> Address | None:
+    try:
+        return ip_address(host.strip("[]"))
+    except ValueError:
+        return None

@@ -1,0 +1,86 @@
+"""What a decision says: its reason, and the findings behind it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Literal
+
+from outgate_policies.origins import Origin
+
+type Decision = Literal["allow", "alert", "block", "error"]
+
+
+class Reason(StrEnum):
+    """When several apply, the first in this order is the one given."""
+
+    AUTH_REQUIRED = auto()
+    CANARY = auto()
+    CREDENTIAL_MISUSE = auto()
+    TASK_FROZEN = auto()
+    RATE_LIMITED = auto()
+    TOO_LARGE = auto()
+    INVALID_URL = auto()
+    NAME_MISMATCH = auto()
+    UNSUPPORTED_PROTOCOL = auto()
+    ORIGIN_NOT_ALLOWED = auto()
+    METHOD_NOT_ALLOWED = auto()
+    PATH_NOT_ALLOWED = auto()
+    ASSET_ONLY = auto()
+    READ_ONLY = auto()
+    SERVICE_WORKER = auto()
+    SECRET = auto()
+    TAINT = auto()
+    TAINT_LIMIT = auto()
+    NEEDS_HUMAN = auto()
+    DENIED_BY_HUMAN = auto()
+    APPROVAL_TIMEOUT = auto()
+    PRIVATE_ADDRESS = auto()
+    DNS_FAILURE = auto()
+    UPSTREAM_FAILURE = auto()
+    DOWNLOAD = auto()
+    INTERNAL_ERROR = auto()
+    NONE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Objection:
+    """One ground for refusing a request."""
+
+    reason: Reason
+    detail: str = ""
+    """A sentence for the agent and the log. It never quotes the request or a page."""
+    status: int | None = None
+    """Set where a reason has two statuses: 431 for `too_large`, 504 for a time-out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something in a request that should not leave."""
+
+    kind: Literal["canary", "taint", "secret"]
+    reason: Reason
+    """`canary`, `taint`, `secret`, or `credential_misuse` for Outgate's own tokens and placeholders."""
+    location: str
+    """`method`, `host`, `path`, `query`, `header`, `body`, `message`, or the name of a `Request.extras` part."""
+    encoding: str
+    """`plain`, or the disguises from the outside in, such as `percent+base64`."""
+    name: str | None = None
+    source: Origin | None = None
+    blocks: bool = True
+    """False for a match that is long enough to alert on, but too short to refuse."""
+    text: str = field(default="", repr=False, compare=False)
+    """The tainted text, for the approver's view alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    decision: Decision
+    reason: Reason = Reason.NONE
+    detail: str = ""
+    status: int | None = None
+    findings: tuple[Finding, ...] = ()
+    redacted: frozenset[str] = frozenset()
+    """The locations that hold a finding or went unscanned, and so must not be shown."""
+
+    @property
+    def passes(self) -> bool:
+        return self.decision in ("allow", "alert")

@@ -1,0 +1,1 @@
+"""Outgate: an egress proxy for AI browser agents."""

@@ -1,0 +1,3 @@
+from outgate._cli import main
+
+main()

@@ -1,0 +1,125 @@
+"""The fixtures that the package's docstring describes."""
+
+import pytest
+
+from outgate._lab import Lab
+from tests.support.browser import launch
+from tests.support.lifetime import defer, owned_by
+from tests.support.proxy import Proxy
+from tests.support.servers import start_http2_site, start_redis
+
+_lab = pytest.StashKey[Lab]()
+
+
+class FollowedLab(Lab):
+    """A lab whose sites end with their owner, and whose grants reach every running proxy."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.proxies = []
+
+    def site(self, host, **options):
+        site = super().site(host, **options)
+        defer(lambda: self.sites.remove(site))
+        defer(site.close)
+        return site
+
+    def grant(self, hosts, port):
+        super().grant(hosts, port)
+        defer(lambda: self.withdraw(port))
+        for proxy in self.proxies:
+            proxy.follow_lab()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(request):
+    with owned_by(request.addfinalizer):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    with owned_by(item.addfinalizer):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed and (lab := item.config.stash.get(_lab, None)):
+        for proxy in lab.proxies:
+            report.sections.append((f"outgate serve in {proxy.folder}", proxy.stderr[-4000:]))
+    return report
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory, pytestconfig):
+    with FollowedLab(tmp_path_factory.mktemp("lab")) as lab:
+        pytestconfig.stash[_lab] = lab
+        yield lab
+
+
+@pytest.fixture(autouse=True)
+def _fresh_records(request):
+    if "lab" not in request.fixturenames:
+        yield
+        return
+    lab = request.getfixturevalue("lab")
+    names = dict(lab.dns.entries)
+    lab.dns.queries.clear()
+    for site in lab.sites:
+        site.clear()
+    yield
+    lab.dns.entries, lab.dns.fault = names, None
+
+
+@pytest.fixture(scope="session")
+def serve(lab, tmp_path_factory):
+    def serve(policy=..., *flags, start=True, **options):
+        proxy = Proxy(
+            lab, tmp_path_factory.mktemp("proxy"), {} if policy is ... else policy, flags, **options
+        )
+        lab.proxies.append(proxy)
+        defer(lambda: lab.proxies.remove(proxy))
+        defer(proxy.close)
+        return proxy.start() if start else proxy
+
+    return serve
+
+
+@pytest.fixture(scope="session")
+def proxy(serve):
+    return serve()
+
+
+@pytest.fixture(scope="module")
+def playwright():
+    # Per module, because it keeps an event loop running in this thread.
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="module")
+def chromium(playwright, lab, tmp_path_factory):
+    def chromium(proxy=None, *, args=()):
+        ca_file = proxy.ca_path if proxy else lab.ca.path
+        return launch(playwright, tmp_path_factory.mktemp("home"), ca_file, direct=not proxy, args=args)
+
+    return chromium
+
+
+@pytest.fixture(scope="module")
+def browser(chromium, proxy):
+    return chromium(proxy)
+
+
+@pytest.fixture(scope="session")
+def http2_site(lab, tmp_path_factory):
+    return lambda host: start_http2_site(lab, tmp_path_factory.mktemp("nginx"), host)
+
+
+@pytest.fixture
+def redis_url(tmp_path_factory):
+    return start_redis(tmp_path_factory.mktemp("redis"))[0]

@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
 from outgate_policies.events import Event
-from outgate_policies.leaks import Watch
+from outgate_policies.leaks import CanarySet, Watch
 from outgate_policies.origins import Address
 from outgate_policies.policy import Policy
 from outgate_policies.scope import Scope
@@ -56,6 +56,10 @@ class Task(Protocol):
 class Registry(Protocol):
     @property
     def policy(self) -> Policy: ...
+
+    @property
+    def canaries(self) -> CanarySet:
+        """What is watched in every task, and in requests that have no login."""
 
     @property
     def is_empty(self) -> bool:

@@ -1,0 +1,70 @@
+"""The verdict on a request. The live proxy, `check` and `replay` all get theirs here."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from outgate_policies.access import check_access
+from outgate_policies.leaks import Scan
+from outgate_policies.messages import Request
+from outgate_policies.scope import Scope
+from outgate_policies.verdict import Finding, Objection, Reason, Verdict
+
+_RANK = {reason: rank for rank, reason in enumerate(Reason)}
+_FAULTS = frozenset({Reason.DNS_FAILURE, Reason.UPSTREAM_FAILURE, Reason.INTERNAL_ERROR})
+_SET_BY_TAINT = frozenset({Reason.SECRET, Reason.TAINT, Reason.TAINT_LIMIT})
+_SET_BY_ENFORCE = _SET_BY_TAINT | {
+    Reason.ORIGIN_NOT_ALLOWED,
+    Reason.METHOD_NOT_ALLOWED,
+    Reason.PATH_NOT_ALLOWED,
+    Reason.ASSET_ONLY,
+    Reason.READ_ONLY,
+    Reason.SERVICE_WORKER,
+    Reason.NEEDS_HUMAN,
+    Reason.DOWNLOAD,
+}
+
+
+def decide(
+    request: Request,
+    scope: Scope,
+    scan: Scan | None = None,
+    findings: Sequence[Finding] = (),
+    *,
+    standing: Iterable[Objection] = (),
+) -> Verdict:
+    """Weigh the scan, the scope and what already stands against the task. Addresses are checked later."""
+    # Redacted even under `taint: ignore`: the text may leave, but it stays out of the log.
+    redacted = frozenset(finding.location for finding in findings) | (scan.marked if scan else frozenset())
+    kept = tuple(finding for finding in findings if not _ignored(finding.reason, scope))
+
+    verdict = Verdict("allow", findings=kept, redacted=redacted)
+    for finding in kept:
+        verdict = weigh(verdict, Objection(finding.reason), scope, weak=not finding.blocks)
+    access = check_access(request, scope) if request.url else Objection(Reason.INVALID_URL)
+    for objection in (*standing, request.defect, scan.problem if scan else None, access):
+        if objection and not _ignored(objection.reason, scope):
+            verdict = weigh(verdict, objection, scope)
+    return verdict
+
+
+def weigh(verdict: Verdict, objection: Objection, scope: Scope, *, weak: bool = False) -> Verdict:
+    """The verdict after one more objection. A refusal beats an alert; among equals the first reason wins."""
+    reason = objection.reason
+    passes = (
+        weak
+        or (not scope.enforce and reason in _SET_BY_ENFORCE)
+        or (scope.taint == "alert" and reason in _SET_BY_TAINT)
+    )
+    if (verdict.passes, _RANK[verdict.reason]) <= (passes, _RANK[reason]):
+        return verdict
+    return replace(
+        verdict,
+        decision="alert" if passes else "error" if reason in _FAULTS else "block",
+        reason=reason,
+        detail=objection.detail,
+        status=objection.status,
+    )
+
+
+def _ignored(reason: Reason, scope: Scope) -> bool:
+    return scope.taint == "ignore" and reason in _SET_BY_TAINT

@@ -1,5 +1,7 @@
 """The fixtures that the package's docstring describes."""
 
+import os
+
 import pytest
 
 from outgate._lab import Lab
@@ -46,6 +48,8 @@ def pytest_runtest_call(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"no test is skipped in CI: {report.longrepr[-1]}"
     if report.failed and (lab := item.config.stash.get(_lab, None)):
         for proxy in lab.proxies:
             report.sections.append((f"outgate serve in {proxy.folder}", proxy.stderr[-4000:]))

@@ -22,6 +22,8 @@ def needs(program):
     """The program's path. Without it the test is skipped, or fails in CI. Call it in a test or fixture."""
     tools = ROOT / ".tools"
     folders = [os.environ["PATH"], "/usr/sbin", "/sbin", *map(str, sorted(tools.glob("*/bin")))]
+    if program.startswith("/") and Path(program).exists():
+        return program
     if path := shutil.which(program, path=os.pathsep.join(folders)):
         return path
     message = f"{program} is missing: {_how_to_get(program)}"

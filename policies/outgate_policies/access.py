@@ -1,0 +1,99 @@
+"""Whether a scope lets a request go where it is going. What the request carries is judged elsewhere."""
+
+import re
+from dataclasses import replace
+
+from outgate_policies.messages import Request
+from outgate_policies.origins import Origin, Url
+from outgate_policies.rules import Rule
+from outgate_policies.scope import Scope
+from outgate_policies.verdict import Objection, Reason
+
+_INVALID = Objection(Reason.INVALID_URL, "The destination is not a valid URL.")
+_ORIGIN = Objection(Reason.ORIGIN_NOT_ALLOWED, "The origin is not in this task's scope.")
+_BROWSER = Objection(Reason.ORIGIN_NOT_ALLOWED, "The origin is unscanned, so no browser may reach it.")
+_METHOD = Objection(Reason.METHOD_NOT_ALLOWED, "This task may not use that method at this origin.")
+_PATH = Objection(Reason.PATH_NOT_ALLOWED, "This task may not use that path at this origin.")
+_ASSET = Objection(Reason.ASSET_ONLY, "This origin may only serve a page's images, scripts and other assets.")
+_READ_ONLY = Objection(Reason.READ_ONLY, "This task may only read: no other method, body or WebSocket.")
+_WORKER = Objection(Reason.SERVICE_WORKER, "This task may not install service workers.")
+
+_DOT_DOT = re.compile(rb"/(?:\.|%2e){2}(?:/|$)", re.IGNORECASE)
+
+
+def check_access(request: Request, scope: Scope) -> Objection | None:
+    url = request.url
+    if url is None:
+        return _INVALID
+    if request.kind == "connect":
+        # A tunnel shows its scheme, method and path only with the first request inside it.
+        either = (replace(url.origin, scheme=scheme) for scheme in ("https", "http"))
+        return None if any(map(scope.covers, either)) else _ORIGIN
+    if scope.unscanned and url.origin in scope.unscanned:
+        # A page that could reach it would have a channel that nothing reads.
+        return _BROWSER if request.is_from_browser else None
+    if objection := _check_destination(request, url, scope):
+        return objection
+    if scope.mode == "read-only" and not _only_reads(request):
+        return _READ_ONLY
+    if not scope.service_workers and _fetches_service_worker(request):
+        return _WORKER
+    return None
+
+
+def https_redirect(request: Request, scope: Scope) -> str | None:
+    """Where to send a plain-HTTP GET for a host that is allowed over HTTPS only."""
+    url = request.url
+    if url is None or url.origin.scheme != "http" or request.method != "GET":
+        return None
+    if request.kind != "http" or request.is_websocket or scope.covers(url.origin):
+        return None
+    secure = Origin("https", url.origin.host, 443 if url.origin.port == 80 else url.origin.port)
+    return str(replace(url, origin=secure)) if scope.covers(secure) else None
+
+
+def _check_destination(request: Request, url: Url, scope: Scope) -> Objection | None:
+    as_page = _check_rules(request, url, scope.origin_index.covering(url.origin))
+    if as_page is None:
+        return None
+    as_asset = _check_rules(request, url, scope.asset_index.covering(url.origin))
+    if as_asset is None:
+        if request.is_subresource and _only_reads(request):
+            return None
+        as_asset = _ASSET
+    return as_asset if as_page is _ORIGIN else as_page
+
+
+def _check_rules(request: Request, url: Url, rules: list[Rule]) -> Objection | None:
+    """Any one rule admits a request. Otherwise the rule that came closest gives the reason."""
+    objection = _METHOD if rules else _ORIGIN
+    for rule in rules:
+        if rule.admits_method(request.method):
+            if rule.paths is None or (rule.admits_path(url.path) and not _reads_two_ways(request.target)):
+                return None
+            objection = _PATH
+    return objection
+
+
+def _reads_two_ways(target: bytes) -> bool:
+    """Whether a server could take the path as sent for another than the one that a browser resolves.
+
+    nginx merges slashes first, so `/docs//../admin` is `/admin` there but `/docs/admin` here.
+    """
+    path = target.partition(b"?")[0]
+    if b"\\" in path or b"#" in path:
+        return True
+    return bool(_DOT_DOT.search(path) and re.search(rb"//|%2f|%5c|;", path, re.IGNORECASE))
+
+
+def _only_reads(request: Request) -> bool:
+    if request.body or request.kind == "message" or request.is_websocket:
+        return False
+    if request.method == "OPTIONS":
+        return "access-control-request-method" in request.headers
+    return request.method in ("GET", "HEAD")
+
+
+def _fetches_service_worker(request: Request) -> bool:
+    headers = request.headers
+    return "service-worker" in headers or "serviceworker" in headers.get("sec-fetch-dest").lower()

@@ -1,0 +1,160 @@
+"""The keys of a policy file. policies/policy.schema.json is made from these."""
+
+import re
+from ipaddress import ip_address
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from outgate_policies.addresses import parse_endpoint, parse_host, parse_place
+from outgate_policies.limits import Limits
+from outgate_policies.origins import Origin
+from outgate_policies.rules import parse_rule
+from outgate_policies.scope_errors import unknown
+from outgate_policies.scope_spec import CanaryLabel, RuleSpec, ScopeKeys, Spec, checked_by, group_named
+from outgate_policies.verdict import Reason
+
+WEBHOOK_EVENTS = ["approval", *(reason.value for reason in Reason if reason is not Reason.NONE)]
+
+
+def parse_resolver(text: str) -> tuple[str, int]:
+    try:
+        return str(ip_address(text.strip().strip("[]"))), 53
+    except ValueError:
+        address, port = parse_endpoint(text)
+        return str(address), port
+
+
+def parse_exact_origin(text: str) -> Origin:
+    if group_named(text) is not None or (rule := parse_rule(text)).reach in ("subdomains", "any"):
+        raise ValueError("name one exact origin, as in https://shop.example")
+    return rule.origin
+
+
+def _check_name(text: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", text):
+        raise ValueError(
+            "a name is up to 64 ASCII letters, digits, `-`, `_` and `.`, and starts with no sign"
+        )
+
+
+def _check_event(text: str) -> None:
+    if text not in WEBHOOK_EVENTS:
+        hint = unknown("event", text, WEBHOOK_EVENTS)
+        raise ValueError(hint if hint.endswith("?") else f"expected one of {', '.join(WEBHOOK_EVENTS)}")
+
+
+Name = Annotated[str, checked_by(_check_name)]
+Inline = Annotated[str | None, Field(repr=False, description="Or give it through the `_env` or `_file` key.")]
+Variable = Annotated[str | None, Field(description="The environment variable that holds it.")]
+File = Annotated[str | None, Field(description="The file that holds it, relative to the policy.")]
+
+
+class Section(Spec):
+    """Where a key with all its entries commented out can only mean that there are none."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {
+            key: value for key, value in given.items() if value is not None or key not in cls.model_fields
+        }
+
+
+class PrivateEntry(Spec):
+    """Any of these hosts may be at any of these addresses. The task's scope must admit the origin too."""
+
+    hosts: list[Annotated[str, checked_by(parse_host)]] = Field(min_length=1)
+    """Exact names or addresses, or `*.name` for subdomains."""
+    addresses: list[Annotated[str, checked_by(parse_place)]] = Field(min_length=1)
+    """Ranges, or one address and port. A link-local address needs the second form."""
+
+
+class ParentEntry(Spec):
+    """A proxy that all traffic goes through."""
+
+    url: Inline = None
+    url_env: Variable = None
+    url_file: File = None
+    resolve: Literal["local", "parent"] = "local"
+    """`parent` hands name look-ups, and so the address check, to the parent."""
+
+
+class NetworkSection(Section):
+    resolvers: list[Annotated[str, checked_by(parse_resolver)]] = []
+    """DNS servers, as `ADDRESS` or `ADDRESS:PORT`. The default is the system's configuration and hosts file."""
+    allow_private: list[PrivateEntry] = []
+    upstream_ca: str | None = None
+    """A PEM file of certificates, trusted beside the public roots."""
+    parent_proxy: ParentEntry | None = None
+
+
+class WebhookEntry(Spec):
+    url: Inline = None
+    url_env: Variable = None
+    url_file: File = None
+    secret: Inline = None
+    secret_env: Variable = None
+    secret_file: File = None
+    events: list[
+        Annotated[str, checked_by(_check_event), Field(json_schema_extra={"enum": [*WEBHOOK_EVENTS]})]
+    ] = Field(["canary"], min_length=1)
+    """Reasons to send, and `approval` for a request that waits for a human."""
+    format: Literal["json", "slack"] = "json"
+
+
+class AlertsSection(Section):
+    webhooks: list[WebhookEntry] = []
+
+
+class CanaryEntry(CanaryLabel):
+    """A decoy that must never leave."""
+
+    value: Inline = None
+    value_env: Variable = None
+    value_file: File = None
+
+
+class CredentialEntry(Spec):
+    """A secret that Outgate fills in for the agent's placeholder."""
+
+    origin: Annotated[str, checked_by(parse_exact_origin)]
+    """The one origin that gets the real value."""
+    value: Inline = None
+    value_env: Variable = None
+    value_file: File = None
+    fields: list[Annotated[str, Field(min_length=1)]] = []
+    """Further fields to fill, beside password fields and authorisation headers."""
+
+
+class ProfileEntry(ScopeKeys):
+    """A scope that tasks start from."""
+
+    canaries: list[CanaryEntry] = []
+    """Decoys watched in these tasks only."""
+
+
+class TaskEntry(ProfileEntry):
+    """A standing task. Its proxy login is its name and its token."""
+
+    token: Inline = None
+    token_env: Variable = None
+    token_file: File = None
+
+
+class PolicyFile(Section):
+    """An Outgate policy. Every key is optional."""
+
+    version: Literal[1] = 1
+    network: NetworkSection = NetworkSection()
+    limits: Limits = Limits()
+    alerts: AlertsSection = AlertsSection()
+    groups: dict[Name, list[RuleSpec]] = {}
+    """Lists of rules, used as `group:NAME`."""
+    canaries: list[CanaryEntry] = []
+    """Decoys watched in every task."""
+    credentials: dict[Name, CredentialEntry] = {}
+    profiles: dict[Name, ProfileEntry] = {}
+    tasks: dict[Name, TaskEntry] = {}

@@ -62,6 +62,15 @@ def parse_url(text: str, base: str | None = None) -> Url:
     return Url(Origin(scheme, parts["hostname"].removesuffix("."), port), parts["pathname"], parts["search"])
 
 
+def browser_origin(text: str) -> str | None:
+    """The origin as a browser writes it, `wss` and a trailing dot included. None where `parse_url` fails."""
+    try:
+        parse_url(text)
+    except InvalidUrl:
+        return None
+    return ada_url.parse_url(text, attributes=("origin",))["origin"]
+
+
 @lru_cache(maxsize=4096)
 def _literal(host: str) -> Address | None:
     try:

@@ -9,7 +9,9 @@ from pydantic import BaseModel, ValidationError
 type KeyPath = tuple[str | int, ...]
 
 AS_TEXT, AS_MAPPING = "<text>", "<mapping>"
-"""Tags for the two forms of a rule. Pydantic puts them in an error's path, where users have no use for them."""
+"""Tags for the two forms of a rule, which pydantic adds to an error's path."""
+
+LEFT_EMPTY = "this is left empty: give it a value, or take it out"
 
 _KEY = re.compile(r"[\w.-]{1,64}")
 _MAPPING = "expected keys and values, as in {key: value}"
@@ -63,7 +65,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> ScopeError:
     if problem["type"] == "extra_forbidden":
         return _unknown_key(path, problem["input"], model)
     if problem["input"] is None:
-        return ScopeError(path, "this is left empty: give it a value, or take it out")
+        return ScopeError(path, LEFT_EMPTY)
     message = problem["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
     return ScopeError(path, _WORDING.get(problem["type"], message))
 

@@ -11,13 +11,15 @@ from dataclasses import dataclass
 
 import yaml
 
-from outgate_policies.scope_errors import KeyPath, name_field
+from outgate_policies.scope_errors import LEFT_EMPTY, KeyPath, name_field
 
 MAX_DEPTH = 24
 MAX_ALIASED_NODES = 500_000
 
 _FLAG_KEYS = {"enforce", "page_exemptions", "approvals", "downloads", "service_workers", "listener"}
 _NUMBER_KEYS = {"version", "ttl_seconds"}
+# Taking one of these for absent, when its entries are commented out, would widen the scope.
+_NARROWING_KEYS = {"methods", "paths", "profile"}
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _NUMBER = re.compile(r"-?[0-9][0-9_]{0,24}(\.[0-9]{1,24})?")
@@ -142,6 +144,8 @@ def _to_data(node: _Node, path: KeyPath) -> object:
     if not node.plain:
         return value
     if value in _NULLS:
+        if path and path[-1] in _NARROWING_KEYS:
+            raise YamlError(node.line, f"{name_field(path)}: {LEFT_EMPTY}")
         return None
     if path and path[-1] in _FLAG_KEYS:
         return _FLAGS.get(value.lower(), value)

@@ -1,5 +1,7 @@
 """The keys of a policy file. policies/policy.schema.json is made from these."""
 
+# ruff: noqa: RUF012 (pydantic copies each default)
+
 import re
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal
@@ -84,7 +86,7 @@ class ParentEntry(Spec):
 
 class NetworkSection(Section):
     resolvers: list[Annotated[str, checked_by(parse_resolver)]] = []
-    """DNS servers, as `ADDRESS` or `ADDRESS:PORT`. The default is the system's configuration and hosts file."""
+    """DNS servers, as `ADDRESS` or `ADDRESS:PORT`. By default, the system's, and its hosts file."""
     allow_private: list[PrivateEntry] = []
     upstream_ca: str | None = None
     """A PEM file of certificates, trusted beside the public roots."""

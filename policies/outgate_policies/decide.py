@@ -66,5 +66,14 @@ def weigh(verdict: Verdict, objection: Objection, scope: Scope, *, weak: bool = 
     )
 
 
+def is_leak(verdict: Verdict, scope: Scope) -> bool:
+    """Whether a finding by itself refuses the request, whichever reason was given first."""
+    alone = Verdict("allow")
+    return not verdict.passes and any(
+        not weigh(alone, Objection(finding.reason), scope, weak=not finding.blocks).passes
+        for finding in verdict.findings
+    )
+
+
 def _ignored(reason: Reason, scope: Scope) -> bool:
     return scope.taint == "ignore" and reason in _SET_BY_TAINT

@@ -1,0 +1,73 @@
+"""What each task is using now: connections, requests and buffers, against its limits."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from outgate_addons.mitm import Client, Pool
+from outgate_addons.ports import Task
+from outgate_policies.limits import Limits
+from outgate_policies.verdict import Objection, Reason
+
+if TYPE_CHECKING:
+    from outgate_addons.exchange import Exchange
+
+
+class Bucket:
+    """Allows a burst of `count`, and `count` more in each period."""
+
+    __slots__ = ("_spent", "_then")
+
+    def __init__(self) -> None:
+        self._spent = 0.0
+        self._then = time.monotonic()
+
+    def take(self, count: int, seconds: float) -> bool:
+        now = time.monotonic()
+        self._spent = max(0.0, self._spent - (now - self._then) * count / seconds)
+        self._then = now
+        if self._spent + 1 > count:
+            return False
+        self._spent += 1
+        return True
+
+
+class Buffers:
+    """Bytes held for all requests together."""
+
+    def __init__(self, limits: Callable[[], Limits]) -> None:
+        self.limits = limits
+        self.held = 0
+
+
+class Account:
+    """One task's share of the proxy. Requests with no login share one account that has no task."""
+
+    def __init__(self, task: Task | None, buffers: Buffers) -> None:
+        self.task = task
+        self.pool = Pool()
+        self.clients: set[Client] = set()
+        self.exchanges: set[Exchange] = set()
+        self.heavy_scan = asyncio.Lock()
+        """One worker thread to a task, so that no task can occupy them all."""
+        self._buffers = buffers
+        self._held = 0
+        self._rate = Bucket()
+
+    def hold(self, size: int) -> bool:
+        self._held += size
+        self._buffers.held += size
+        limit = self._buffers.limits().buffered_bytes
+        # Half at most, so that one task cannot leave the others with nothing.
+        return self._buffers.held <= limit and self._held <= limit // 2
+
+    def admit(self, limits: Limits) -> Objection | None:
+        """Count one request or message."""
+        if len(self.clients) > limits.connections_per_task:
+            return Objection(Reason.RATE_LIMITED, "The task is past limits.connections_per_task.")
+        if len(self.exchanges) > limits.concurrent_requests_per_task:
+            return Objection(Reason.RATE_LIMITED, "The task is past limits.concurrent_requests_per_task.")
+        if not self._rate.take(limits.requests_per_second, 1):
+            return Objection(Reason.RATE_LIMITED, "The task is past limits.requests_per_second.")
+        return None

@@ -1,0 +1,120 @@
+"""The way of a request. This is the only code that carries a request to an origin."""
+
+from dataclasses import replace
+
+from outgate_addons import websocket
+from outgate_addons.exchange import Exchange
+from outgate_addons.faults import ClientGone, Refused
+from outgate_addons.mitm import Call, Fields, Flow, Route
+from outgate_addons.rewrite import outgoing_fields, outgoing_target, returned_fields
+from outgate_addons.routing import Router
+from outgate_policies.access import https_redirect
+from outgate_policies.downloads import check_download
+from outgate_policies.messages import Headers, Request, Response
+from outgate_policies.verdict import Objection, Reason, Verdict
+
+_REPEATABLE = frozenset({"GET", "HEAD", "OPTIONS"})
+
+
+class Gateway:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+
+    async def request(self, exchange: Exchange, flow: Flow, standing: list[Objection]) -> None:
+        """From a request that was identified and read whole, to its response. Any step may raise a refusal."""
+        # Scan for canaries and taint, then check the scope.
+        await exchange.judge(exchange.request, standing)
+        if await _redirected_to_https(exchange, flow):
+            return
+        exchange.require()
+        exchange.cleared = True
+        flow.allow_interruption()
+
+        # Only now may the name reach a resolver, and only a checked address is dialled.
+        request = exchange.request
+        if request.origin is None:
+            raise Refused(Reason.INVALID_URL)
+        route = await self._router.route(request.origin, http2=flow.is_http2, websocket=request.is_websocket)
+        call = await _dial(exchange, route)
+        try:
+            await exchange.commit()
+            try:
+                response, reason = await _send(exchange, call, request)
+            except Refused:
+                if not (call.may_retry and request.method in _REPEATABLE):
+                    raise
+                stale, call = call, await _dial(exchange, route)
+                stale.release()
+                response, reason = await _send(exchange, call, request)
+            # A response may stream for hours, and the body is no longer needed.
+            exchange.request = request = replace(request, body=b"")
+            exchange.free()
+
+            # Remember the response's text, then release it.
+            if objection := check_download(request, response, exchange.task.scope):
+                exchange.require(objection)
+                await exchange.commit()  # not enforced, so an alert
+            fields = returned_fields(request, response.status, response.headers, exchange.task.scope)
+            if response.status == 101:
+                await websocket.relay(exchange, flow, call, fields)
+            else:
+                await _release(exchange, flow, call, response, reason, fields)
+        finally:
+            call.release()
+
+
+async def _redirected_to_https(exchange: Exchange, flow: Flow) -> bool:
+    verdict = exchange.verdict
+    # The new URL repeats the old one, so a request with anything to hide gets the plain refusal.
+    if verdict.passes or verdict.reason is not Reason.ORIGIN_NOT_ALLOWED or verdict.findings:
+        return False
+    if not (location := https_redirect(exchange.request, exchange.task.scope)):
+        return False
+    exchange.verdict = Verdict("allow", detail="Redirected to HTTPS.", redacted=verdict.redacted)
+    await exchange.commit()
+    flow.respond(307, [(b"Location", location.encode()), (b"Cache-Control", b"no-store")])
+    return True
+
+
+async def _dial(exchange: Exchange, route: Route) -> Call:
+    call = await exchange.account.pool.call(route, exchange.limits)
+    call.meter = exchange.account
+    exchange.address = str(call.address) if call.address else None
+    return call
+
+
+async def _send(exchange: Exchange, call: Call, request: Request) -> tuple[Response, bytes]:
+    scope, limits = exchange.task.scope, exchange.limits
+    # A model may think for minutes before its first byte.
+    seconds = limits.stream_idle_seconds if request.origin in scope.unscanned else limits.response_seconds
+    status, reason, fields = await call.send(
+        request.method.encode(), outgoing_target(request), outgoing_fields(request, scope), request.body, seconds
+    )
+    response = Response(status, Headers(fields))
+    if status == 101 and not (request.is_websocket and response.headers.get("upgrade").lower() == "websocket"):
+        raise Refused(Reason.UPSTREAM_FAILURE, "The origin switched to a protocol that was not asked for.")
+    if status == 407:
+        raise Refused(Reason.UPSTREAM_FAILURE, "The origin or a parent proxy asked for a proxy login.")
+    return response, reason
+
+
+async def _release(
+    exchange: Exchange, flow: Flow, call: Call, response: Response, reason: bytes, fields: Fields
+) -> None:
+    task, seconds = exchange.task, exchange.limits.stream_idle_seconds
+    reader = task.watch.reader(exchange.request, response)
+    chunk = call.take()
+    while True:
+        await exchange.inspector.remember(task, reader.feed(chunk))
+        if ended := call.ended:
+            await exchange.inspector.remember(task, reader.finish())
+        if not flow.answered:
+            flow.start(response.status, reason, fields)
+        try:
+            await flow.write(chunk, seconds)
+        except TimeoutError:
+            raise ClientGone from None
+        if ended:
+            flow.finish(call.trailers)
+            return
+        chunk = await call.read(seconds)

@@ -1,0 +1,192 @@
+"""A client's connection: proxy requests, then perhaps a tunnel that holds TLS or HTTP and nothing else."""
+
+import asyncio
+import time
+from typing import Protocol
+
+from mitmproxy import connection
+from mitmproxy.proxy import commands, events
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layer import Layer
+from mitmproxy.proxy.layers import tls
+
+from outgate_addons.faults import ClientGone, log_fault
+from outgate_addons.mitm import http1, http2
+from outgate_addons.mitm.flow import Flow
+from outgate_addons.mitm.head import HeadReceived
+from outgate_addons.mitm.link import Link, make_options
+from outgate_addons.mitm.stream import SLICE_BYTES, Stream
+from outgate_addons.mitm.tls import Certificates, Hello
+from outgate_policies.limits import Limits
+
+_TLS_HANDSHAKE = 0x16
+_HANDSHAKE_BYTES = 64 * 1024
+# Requests are validated after the scan instead, so that a malformed one still gives up its canary.
+_OPTIONS = make_options(validate_inbound_headers=False)
+
+
+class Hooks(Protocol):
+    """What happens on one connection. An exception in any hook closes it."""
+
+    @property
+    def limits(self) -> Limits: ...
+
+    def client_connected(self, client: "Client") -> None: ...
+
+    async def request(self, flow: Flow) -> None:
+        """Answer one request, a CONNECT included."""
+
+    def tls_clienthello(self, hello: Hello) -> str:
+        """The host to show a certificate for."""
+
+    def client_disconnected(self, unread: bytes) -> None:
+        """`unread` is what the client sent that never became a request."""
+
+
+class Client(Link):
+    def __init__(self, hooks: Hooks, certificates: Certificates) -> None:
+        self._client = connection.Client(peername=("", 0), sockname=("", 0), timestamp_start=time.time())
+        super().__init__(self._client)
+        self.peer = ""
+        self.draining = False
+        self._hooks = hooks
+        self._certificates = certificates
+        self._host = ""
+        self._handshake_bytes = 0
+        self._head_started = False
+        self._serving: set[asyncio.Task[None]] = set()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.peer = (transport.get_extra_info("peername") or ("",))[0]
+        try:
+            self._start_http1()
+            self.expire_in(self._hooks.limits.request_seconds)
+            self._hooks.client_connected(self)
+        except Exception as error:
+            log_fault(error)
+            self.abort()
+
+    def data_received(self, data: bytes) -> None:
+        if self.http is None and not self.closed:
+            if self.tls is None and data[0] != _TLS_HANDSHAKE:
+                self._start_http1()
+            elif self.tls is None:
+                context = Context(self._client, _OPTIONS)
+                Layer(context)  # the TLS layer looks at the layer above it
+                self.start_tls(tls.ClientTLSLayer(context))
+        super().data_received(data)
+        if self.closed or self.streams:
+            return
+        if self.http is None:
+            self._handshake_bytes += len(data)
+            if self._handshake_bytes > _HANDSHAKE_BYTES:
+                self.abort()
+        elif isinstance(self.http, http1.FromClient) and self.http.buf and not self._head_started:
+            self._head_started = True
+            self.expire_in(self._hooks.limits.request_seconds)
+
+    def open_tunnel(self, flow: Flow) -> None:
+        early = self.http.unread().lstrip(b"\r\n") if isinstance(self.http, http1.FromClient) else b""
+        self.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        self._flush()
+        self.remove(flow)
+        self.http = None
+        self.expire_in(self._hooks.limits.request_seconds)
+        self.regulate()
+        if early:
+            self.data_received(early)
+
+    def close_when_idle(self) -> None:
+        self.draining = True
+        self._settle()
+
+    def congested(self, stream_id: int) -> bool:
+        held = isinstance(self.http, http2.FromClient) and self.http.h2_conn.unsent(stream_id)
+        return not self.closed and (held or super().congested(stream_id))
+
+    def invite(self, stream_id: int, read_so_far: int) -> None:
+        if isinstance(self.http, http2.FromClient):
+            self.http.h2_conn.invite(stream_id, read_so_far)
+            self.write(self.http.h2_conn.data_to_send())
+        else:
+            self.regulate()
+
+    def remove(self, stream: Stream) -> None:
+        if self.streams.get(stream.id) is not stream:
+            return
+        super().remove(stream)
+        if isinstance(self.http, http2.FromClient):
+            self.http.streams.pop(stream.id, None)  # or mitmproxy keeps an entry for every request
+        self._settle()
+
+    def _settle(self) -> None:
+        if self.streams or self.closed:
+            return
+        if self.draining:
+            self.close()
+        else:
+            self._head_started = False
+            self.expire_in(self._hooks.limits.idle_seconds)
+
+    def _start_http1(self) -> None:
+        self.start_http(http1.FromClient(Context(self._client, _OPTIONS), self._head_bytes))
+
+    @property
+    def _head_bytes(self) -> int:
+        return self._hooks.limits.header_bytes + self._hooks.limits.url_bytes
+
+    def _secured(self) -> None:
+        if self.conn.alpn == b"h2":
+            self.start_http(http2.FromClient(Context(self._client, _OPTIONS), self._head_bytes))
+        else:
+            self._start_http1()
+
+    def _command(self, command: commands.Command) -> None:
+        if isinstance(command, HeadReceived):
+            flow = self.streams[command.stream_id] = Flow(self, command.stream_id, command.head)
+            self.expire_in(None)
+            task = self.loop.create_task(self._serve(flow))
+            self._serving.add(task)
+            task.add_done_callback(self._serving.discard)
+        elif isinstance(command, tls.TlsClienthelloHook):
+            self._host = self._hooks.tls_clienthello(Hello.of(command.data.client_hello))
+        elif isinstance(command, tls.TlsStartClientHook):
+            command.data.ssl_conn = self._certificates.accept(self._host)
+
+    async def _serve(self, flow: Flow) -> None:
+        try:
+            await self._hooks.request(flow)
+            # Stay until the answer is on its way, so that unread answers count against the client's limits.
+            await flow.drain(self._hooks.limits.stream_idle_seconds)
+        except (ClientGone, TimeoutError):
+            pass
+        except Exception as error:
+            log_fault(error)
+            self.abort()
+        finally:
+            flow.release()
+
+    def _backlog(self) -> bool:
+        if not isinstance(self.http, http1.FromClient):
+            return False
+        pipelined = self.http.state == self.http.wait and len(self.http.buf) > self.http.head_bytes
+        return pipelined or any(stream.buffered > SLICE_BYTES for stream in self.streams.values())
+
+    def _ended(self) -> None:
+        unread = b""
+        if isinstance(self.http, http1.FromClient):
+            unread = self.http.unread()
+        elif isinstance(self.tls, tls.ClientTLSLayer) and not self.tls.client_hello_parsed:
+            unread = bytes(self.tls.recv_buffer)
+        try:
+            self._hooks.client_disconnected(unread)
+        except Exception as error:
+            log_fault(error)
+
+    def _hang_up(self) -> None:
+        # Closing on a client that is still sending resets the connection, and it would never read why.
+        if not self.transport.is_closing():
+            self.transport.write_eof()
+            self.regulate()
+            self.expire_in(self._hooks.limits.request_seconds, self.transport.abort)

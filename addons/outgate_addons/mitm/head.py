@@ -1,0 +1,68 @@
+"""A request's head as it came off the wire, before anything is made of it."""
+
+from dataclasses import dataclass, field
+
+from mitmproxy import http
+from mitmproxy.net.http.validate import validate_headers
+from mitmproxy.proxy import commands
+
+from outgate_policies.verdict import Objection
+
+type Fields = list[tuple[bytes, bytes]]
+
+HTTP11 = b"HTTP/1.1"
+HTTP2 = b"HTTP/2.0"
+
+
+@dataclass(slots=True)
+class Head:
+    method: bytes
+    target: bytes
+    version: bytes
+    fields: Fields
+    body_size: int | None = 0
+    """None when a body of unstated size follows."""
+    scheme: bytes | None = None
+    authority: bytes | None = None
+    """With `scheme`, HTTP/2's pseudo-headers."""
+    defect: Objection | None = None
+    raw: bytes = b""
+    """Bytes that were not HTTP at all."""
+    trailers: Fields = field(default_factory=list)
+    """Filled in when the body ends."""
+
+
+@dataclass
+class HeadReceived(commands.Command):
+    """Stands in for mitmproxy's `RequestHeaders`, which cannot carry a malformed request to the scan."""
+
+    stream_id: int
+    head: Head
+
+
+def make_headers(fields: Fields) -> http.Headers:
+    return http.Headers(fields)
+
+
+def make_request(
+    method: bytes, target: bytes, version: bytes, fields: Fields, scheme: bytes = b"", authority: bytes = b""
+) -> http.Request:
+    return http.Request("", 0, method, scheme, authority, target, version, make_headers(fields), None, None, 0, 0)
+
+
+def make_response(status: int, reason: bytes, version: bytes, fields: Fields) -> http.Response:
+    return http.Response(version, status, reason, make_headers(fields), None, None, 0, 0)
+
+
+def body_size(message: http.Message) -> int | None:
+    """The stated length, None if chunked, or -1 if neither. Raises ValueError for ambiguous framing."""
+    validate_headers(message)
+    for name, value in message.data.headers.fields:
+        match name.lower():
+            case b"content-length":
+                return int(value)
+            case b"transfer-encoding" if value.lower() == b"chunked":
+                return None
+            case b"transfer-encoding":
+                raise ValueError("a transfer coding would hide the body from the scan")
+    return -1

@@ -1,0 +1,115 @@
+"""mitmproxy's HTTP/2 layers, with flow control that follows the reader, and a graceful GOAWAY."""
+
+import h2.config
+import h2.events
+from h2.errors import ErrorCodes
+from hyperframe.frame import Frame, GoAwayFrame
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layer import CommandGenerator
+from mitmproxy.proxy.layers.http import Http2Client, Http2Server
+from mitmproxy.proxy.layers.http._http2 import StreamState
+from mitmproxy.proxy.layers.http._http_h2 import BufferedH2Connection
+
+from outgate_addons.mitm.head import HTTP2, Head, HeadReceived, body_size, make_request
+from outgate_addons.mitm.http1 import BAD_FRAMING, RESPONSE_HEAD_BYTES
+
+_FIRST_WINDOW = 256 * 1024
+_LARGEST_WINDOW = 2 * 1024 * 1024
+_CONNECTION_WINDOW = 2**31 - 1
+_PSEUDO = (b":method", b":path", b":scheme", b":authority")
+
+
+class Connection(BufferedH2Connection):
+    """mitmproxy grants each stream 2 GB at once. This grants more only as the stream is read."""
+
+    def __init__(self, config: h2.config.H2Configuration, header_bytes: int) -> None:
+        super().__init__(config)
+        self.local_settings.initial_window_size = _FIRST_WINDOW
+        self.local_settings.max_frame_size = self.max_inbound_frame_size = 2**14 if not config.client_side else 2**17
+        self.local_settings.max_header_list_size = self.decoder.max_header_list_size = header_bytes
+        self.local_settings.enable_push = 0
+        # One pending value is taken per call, and the base class has queued its own.
+        self.local_settings.acknowledge()
+        self.going_away = False
+
+    def acknowledge_received_data(self, acknowledged_size: int, stream_id: int) -> None:
+        # The connection's window stays open, so that one unread stream never stalls the others.
+        if self.inbound_flow_control_window < _CONNECTION_WINDOW // 2:
+            self.increment_flow_control_window(_CONNECTION_WINDOW - self.inbound_flow_control_window)
+
+    def invite(self, stream_id: int, read_so_far: int) -> None:
+        """The stream's reader has caught up. The longer it keeps up, the wider the window."""
+        stream = self.streams.get(stream_id)
+        if stream is None or not stream.open or self.state_machine.state.name == "CLOSED":
+            return
+        window = min(max(read_so_far, _FIRST_WINDOW), _LARGEST_WINDOW)
+        if stream.inbound_flow_control_window < window // 2:
+            self.increment_flow_control_window(window - stream.inbound_flow_control_window, stream_id)
+
+    def unsent(self, stream_id: int) -> bool:
+        return bool(self.stream_buffers.get(stream_id))
+
+    def _receive_goaway_frame(self, frame: GoAwayFrame) -> tuple[list[Frame], list[h2.events.Event]]:
+        if frame.error_code or not self.config.client_side:
+            return super()._receive_goaway_frame(frame)
+        # h2 would drop every open stream, though the origin still answers those up to `last_stream_id`.
+        self.going_away = True
+        return [], [
+            h2.events.StreamReset(stream_id=stream_id, error_code=ErrorCodes.REFUSED_STREAM)
+            for stream_id in self.streams
+            if stream_id > frame.last_stream_id
+        ]
+
+
+class FromClient(Http2Server):
+    """Passes every head on, even a broken one: what was read must be scanned before it is refused."""
+
+    h2_conn: Connection
+
+    def __init__(self, context: Context, head_bytes: int) -> None:
+        super().__init__(context)
+        self.h2_conn = Connection(self.h2_conf, 2 * head_bytes)
+
+    def handle_h2_event(self, event: h2.events.Event) -> CommandGenerator[bool]:
+        if not isinstance(event, h2.events.RequestReceived):
+            return (yield from super().handle_h2_event(event))
+        pseudo: dict[bytes, bytes] = {}
+        fields = []
+        for name, value in event.headers:
+            if name in _PSEUDO and name not in pseudo:
+                pseudo[name] = value
+            else:
+                fields.append((name, value))  # a stray pseudo-header is an invalid name
+        method, path = pseudo.get(b":method", b""), pseudo.get(b":path", b"")
+        head = Head(method, path, HTTP2, fields, 0, pseudo.get(b":scheme", b""), pseudo.get(b":authority"))
+        try:
+            size = body_size(make_request(method, path, HTTP2, fields))
+            if not event.stream_ended:
+                head.body_size = size if size and size > 0 else None
+        except ValueError:
+            head.defect = BAD_FRAMING
+        self.streams[event.stream_id] = StreamState.HEADERS_RECEIVED
+        yield HeadReceived(event.stream_id, head)
+        return False
+
+
+class ToOrigin(Http2Client):
+    h2_conn: Connection
+    provisional_max_concurrency = 100  # the least that RFC 9113 recommends; mitmproxy's 10 costs a round trip
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.h2_conn = Connection(self.h2_conf, RESPONSE_HEAD_BYTES)
+
+    @property
+    def capacity(self) -> int:
+        if self.h2_conn.going_away:
+            return 0
+        return min(self.h2_conn.remote_settings.max_concurrent_streams, 100)
+
+    def forget(self, stream_id: int) -> None:
+        """mitmproxy keeps these entries for the life of the connection."""
+        self.stream_queue.pop(stream_id, None)
+        if (wire_id := self.our_stream_id.pop(stream_id, None)) is not None:
+            self.streams.pop(wire_id, None)
+            self.their_stream_id.pop(wire_id, None)

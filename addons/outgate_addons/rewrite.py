@@ -1,0 +1,69 @@
+"""What is changed in a request on its way out, and in a response on its way back."""
+
+import re
+
+from outgate_addons.mitm import Fields
+from outgate_policies.messages import Headers, Request
+from outgate_policies.scope import Scope
+
+_HOP_BY_HOP = frozenset(
+    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection trailer "
+    b"transfer-encoding upgrade http2-settings".split()
+)
+# Without extensions a WebSocket cannot be compressed, and without dictionaries a response can be decoded.
+_NOT_SENT = _HOP_BY_HOP | {b"content-length", b"expect", b"sec-websocket-extensions", b"available-dictionary"}
+# Alt-Svc would send the browser round the proxy, and an origin must not pass for Outgate.
+_NOT_RETURNED = _HOP_BY_HOP | {b"alt-svc", b"outgate-reason", b"outgate-event", b"use-as-dictionary"}
+_IDENTITY = frozenset({b"cookie", b"authorization"})
+_READABLE = frozenset({b"gzip", b"x-gzip", b"deflate", b"br", b"zstd", b"identity"})
+_WEBSOCKET: Fields = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
+_DOT_SEGMENT = re.compile(rb"\\|/(?:\.|%2e){1,2}(?:/|\Z)", re.IGNORECASE)
+
+
+def outgoing_target(request: Request) -> bytes:
+    """As the client wrote it, since signed URLs depend on that, unless origins could read it two ways."""
+    path, mark, query = request.target.partition(b"?")
+    if request.url and _DOT_SEGMENT.search(path):
+        return request.url.path.encode() + mark + query
+    return request.target
+
+
+def outgoing_fields(request: Request, scope: Scope) -> Fields:
+    dropped = _NOT_SENT | _named_by_connection(request.headers)
+    if _is_anonymous(request, scope):
+        dropped |= _IDENTITY
+    fields = []
+    for name, value in request.headers.fields:
+        lower = name.lower()
+        if lower == b"te":
+            fields += [(name, b"trailers")] if b"trailers" in value else []  # gRPC needs it
+        elif lower == b"accept-encoding":
+            fields.append((name, _readable_encodings(value)))
+        elif lower not in dropped:
+            fields.append((name, value))
+    # Outgate frames the body itself, so the origin cannot see its end anywhere else than the scan did.
+    if request.body or "content-length" in request.headers or request.method in ("POST", "PUT", "PATCH"):
+        fields.append((b"Content-Length", b"%d" % len(request.body)))
+    return fields + _WEBSOCKET if request.is_websocket else fields
+
+
+def returned_fields(request: Request, status: int, headers: Headers, scope: Scope) -> Fields:
+    dropped = _NOT_RETURNED | (_named_by_connection(headers) - {b"content-length"})
+    if _is_anonymous(request, scope):
+        dropped |= {b"set-cookie"}
+    # A folded line is legal from an HTTP/1 origin, but not towards an HTTP/2 client.
+    fields = [(n, v.replace(b"\r\n", b"")) for n, v in headers.fields if n.lower() not in dropped]
+    return fields + _WEBSOCKET if status == 101 else fields
+
+
+def _is_anonymous(request: Request, scope: Scope) -> bool:
+    return scope.mode == "read-only" and scope.enforce and request.origin not in scope.unscanned
+
+
+def _named_by_connection(headers: Headers) -> set[bytes]:
+    return {name.strip().encode("latin-1") for name in headers.get("connection").lower().split(",")}
+
+
+def _readable_encodings(accepted: bytes) -> bytes:
+    offers = [offer for offer in accepted.split(b",") if offer.partition(b";")[0].strip().lower() in _READABLE]
+    return b",".join(offers).strip() or b"identity"

@@ -1,0 +1,159 @@
+"""Relays a WebSocket one whole message at a time. No frame of the client's is passed on as it came."""
+
+import asyncio
+import io
+from collections.abc import AsyncIterator
+from dataclasses import replace
+
+from wsproto import Connection, ConnectionState, ConnectionType
+from wsproto.events import BytesMessage, CloseConnection, Event, Message, Ping, Pong, TextMessage
+from wsproto.frame_protocol import CloseReason
+
+from outgate_addons.bodies import NO_ROOM
+from outgate_addons.exchange import Exchange
+from outgate_addons.faults import ClientGone, Refused
+from outgate_addons.mitm import Call, Fields, Flow, Stream
+from outgate_policies.messages import Request
+from outgate_policies.verdict import Objection, Reason, Verdict
+
+_TOO_LARGE = Objection(Reason.TOO_LARGE, "A message is past limits.websocket_message_bytes.")
+_MALFORMED = Objection(Reason.UNSUPPORTED_PROTOCOL, "A WebSocket frame is compressed, malformed or cut short.")
+
+
+class _Peer:
+    """One end of the WebSocket."""
+
+    def __init__(self, exchange: Exchange, flow: Flow, stream: Stream, role: ConnectionType) -> None:
+        self._exchange = exchange
+        self._flow = flow
+        self._stream = stream
+        self._frames = Connection(role)
+        self._writing = asyncio.Lock()
+        self._message = io.BytesIO()
+
+    async def receive(self) -> AsyncIterator[tuple[Event, bytes, Objection | None]]:
+        """Whole messages and control frames with their payloads. One with a defect is the last."""
+        limits, account = self._exchange.limits, self._exchange.account
+        while data := await self._read():
+            self._flow.client.expire_in(limits.stream_idle_seconds)
+            self._frames.receive_data(data)
+            for event in self._frames.events():
+                if isinstance(event, Ping | Pong):
+                    yield event, bytes(event.payload), None
+                elif isinstance(event, Message):
+                    part = event.data.encode() if isinstance(event.data, str) else event.data
+                    self._message.write(part)
+                    room = account.hold(len(part))
+                    defect = None if room else NO_ROOM
+                    if self._message.tell() > limits.websocket_message_bytes:
+                        defect = _TOO_LARGE
+                    if event.message_finished or defect:
+                        yield event, self._message.getvalue(), defect
+                        self.discard()
+                elif isinstance(event, CloseConnection):
+                    # wsproto reports its own parse errors as a close that leaves the state open.
+                    if self._frames.state is ConnectionState.OPEN or self._message.tell():
+                        yield event, self._message.getvalue() + data, _MALFORMED
+                    else:
+                        yield event, (event.reason or "").encode(), None
+                    return
+            await asyncio.sleep(0)
+        if self._message.tell():
+            yield BytesMessage(b""), self._message.getvalue(), _MALFORMED
+
+    async def send(self, event: Event) -> None:
+        async with self._writing:
+            if self._frames.state is ConnectionState.OPEN:
+                try:
+                    await self._stream.write(self._frames.send(event), self._exchange.limits.stream_idle_seconds)
+                except TimeoutError:
+                    raise ClientGone from None
+
+    def close(self, code: int, reason: str | None = None) -> None:
+        if self._frames.state in (ConnectionState.OPEN, ConnectionState.REMOTE_CLOSING):
+            frame = self._frames.send(CloseConnection(code, reason))
+            if not self._writing.locked():
+                self._stream.send_now(frame)
+
+    def discard(self) -> None:
+        self._exchange.account.hold(-self._message.tell())
+        self._message = io.BytesIO()
+
+    async def _read(self) -> bytes:
+        try:
+            return await self._stream.read(None)
+        except ClientGone:
+            return b""
+
+
+async def relay(exchange: Exchange, flow: Flow, call: Call, fields: Fields) -> None:
+    handshake = exchange.request
+    client = _Peer(exchange, flow, flow, ConnectionType.SERVER)
+    origin = _Peer(exchange, flow, call, ConnectionType.CLIENT)
+
+    def farewell(verdict: Verdict) -> None:
+        code = CloseReason.MESSAGE_TOO_BIG if verdict.reason is Reason.TOO_LARGE else CloseReason.POLICY_VIOLATION
+        client.close(code, f"outgate: {verdict.reason}")
+
+    async def from_origin() -> None:
+        try:
+            await _carry_in(exchange, handshake, origin, client)
+            flow.client.close()
+        except Exception as error:
+            flow.fail(error)  # raised once the client's pending messages have been scanned
+
+    flow.switch(fields)
+    flow.client.expire_in(exchange.limits.stream_idle_seconds)
+    exchange.farewell = farewell
+    incoming = asyncio.create_task(from_origin())
+    try:
+        await _carry_out(exchange, flow, handshake, client, origin)
+    finally:
+        incoming.cancel()
+        origin.close(CloseReason.GOING_AWAY)
+        client.discard()
+        origin.discard()
+
+
+async def _carry_out(exchange: Exchange, flow: Flow, handshake: Request, client: _Peer, origin: _Peer) -> None:
+    hidden = exchange.verdict.redacted
+    async for event, payload, defect in client.receive():
+        limited = exchange.account.admit(exchange.limits)
+        if payload or defect or limited or isinstance(event, Message):
+            flow.forbid_interruption()
+            message = replace(handshake, kind="message", body=payload, extras=(), defect=defect)
+            await exchange.judge(message, [limited] if limited else [])
+            exchange.verdict = replace(exchange.verdict, redacted=exchange.verdict.redacted | hidden)
+            exchange.require()
+            flow.allow_interruption()
+            await exchange.commit()
+            exchange.request = handshake
+        if isinstance(event, Message):
+            await origin.send(_whole(event, payload))
+        elif isinstance(event, Ping):
+            await client.send(event.response())
+            await origin.send(Ping())  # keeps the origin's side alive, and carries nothing
+        elif isinstance(event, CloseConnection):
+            origin.close(event.code, event.reason)
+            client.close(event.code, event.reason)
+
+
+async def _carry_in(exchange: Exchange, handshake: Request, origin: _Peer, client: _Peer) -> None:
+    task = exchange.task
+    async for event, payload, defect in origin.receive():
+        if defect:
+            raise Refused(Reason.UPSTREAM_FAILURE if defect is _MALFORMED else defect.reason, defect.detail)
+        if isinstance(event, Ping):
+            await origin.send(event.response())
+            await client.send(Ping())
+        elif isinstance(event, Message | CloseConnection):
+            await exchange.inspector.remember(task, task.watch.read_message(handshake, payload))
+            if isinstance(event, Message):
+                await client.send(_whole(event, payload))
+            else:
+                client.close(event.code, event.reason)
+                origin.close(event.code)
+
+
+def _whole(last_part: Event, payload: bytes) -> Event:
+    return TextMessage(payload.decode()) if isinstance(last_part, TextMessage) else BytesMessage(payload)

@@ -69,9 +69,7 @@ class CertificateAuthority:
                 authority = cls(*read_authority(cert, key), trusted)
             if not trusted.exists() or trusted.read_bytes() != authority.pem:
                 if trusted.resolve() in {path.resolve() for path in (cert, key) if path}:
-                    raise UsageError(
-                        f"Outgate writes {trusted} itself. Keep your CA's files under other names."
-                    )
+                    raise UsageError(f"Outgate writes {trusted} itself. Give your CA's file another name.")
                 write_atomically(trusted, authority.pem)
         except OSError as error:
             raise UsageError(

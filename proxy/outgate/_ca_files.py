@@ -77,7 +77,7 @@ def _parse_key(pem: bytes, label: str) -> SigningKey:
         key = load_pem_private_key(pem, password=None)
     except TypeError:
         raise UsageError(
-            f"{label} is encrypted. Decrypt it with `openssl pkey` into a file that only Outgate's user can read."
+            f"{label} is encrypted. Decrypt it with `openssl pkey`, into a file that only Outgate reads."
         ) from None
     except (ValueError, UnsupportedAlgorithm):
         raise UsageError(

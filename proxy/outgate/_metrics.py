@@ -54,11 +54,11 @@ class Metrics:
     def count(self, event: Event) -> None:
         if event.type == "request" or (event.type == "websocket" and event.decision in ("block", "error")):
             self._requests[event.decision, event.reason].inc()
-        # An approval repeats the findings of the request that it holds, which has an event of its own.
         if event.findings:
             kinds = {finding.kind for finding in event.findings}
             if "canary" in kinds:
                 self._leaks.inc()
+            # An approval may repeat the findings of its request, which has an event of its own.
             if "taint" in kinds and event.type != "approval":
                 self._taint[event.decision].inc()
 

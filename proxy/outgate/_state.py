@@ -149,7 +149,7 @@ def _require(path: Path, variable: str, name: str) -> bytes:
     except OSError as error:
         cause = str(error.strerror)
     raise UsageError(
-        f"cannot read {path / name}: {cause}. Set {variable}, or name the proxy's state folder with --state-dir."
+        f"cannot read {path / name}: {cause}. Set {variable}, or name the proxy's folder with --state-dir."
     )
 
 

@@ -195,7 +195,7 @@ class Alerts:
                 self._by_id[hook_id] = hook
                 if not hook.secret:
                     _log.warning(
-                        "alerts.webhooks[%d] has no secret, so its alerts go unsigned. Set secret_env to sign them.",
+                        "alerts.webhooks[%d] has no secret, so its alerts go unsigned. Add secret_env.",
                         index,
                     )
         return self._by_id

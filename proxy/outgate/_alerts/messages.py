@@ -10,7 +10,6 @@ from typing import Any
 
 from outgate._event_json import encode
 from outgate_policies.events import Event
-from outgate_policies.verdict import Reason
 
 _TITLES = {
     "canary": "Canary leak",
@@ -32,10 +31,7 @@ def kinds(event: Event) -> Iterator[str]:
             yield "approval"
         return
     yield from (kind for kind in ("secret", "taint") if kind in found)
-    # A browser's first request always lacks its login.
-    if event.reason is not Reason.AUTH_REQUIRED:
-        yield event.reason.value
-        yield event.decision
+    yield event.reason.value
 
 
 def body(format: str, kind: str, count: int, events: list[dict[str, Any]]) -> bytes:

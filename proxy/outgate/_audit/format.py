@@ -27,6 +27,7 @@ _MAC_KEY = b',"mac":"'
 _CHAIN = re.compile(
     rb',"chain":\{"v":(\d{1,9}),"seq":(\d{1,18}),"prev":"(\w{32})"(,"torn":"[\w+/=]*")?,"mac":"(\w{32})"\}\}'
 )
+_ENDING = re.compile(rb'"mac":"\w*"\}\}')
 _FILE = re.compile(r"audit-(\d{12,18})\.jsonl")
 
 
@@ -94,6 +95,11 @@ class Chain:
         keyed = self._keyed.copy()
         keyed.update(signed)
         return keyed.hexdigest()[:32]
+
+
+def is_torn(line: bytes) -> bool:
+    """A crash leaves the start of a line. One that has its end is judged by its mac."""
+    return not line.endswith(b"\n") and not _ENDING.search(line)
 
 
 def head_path(state: Path) -> Path:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from outgate._audit.format import Chain, Head, Link, file_path, head_path, list_files
+from outgate._audit.format import Chain, Head, Link, file_path, head_path, is_torn, list_files
 from outgate._state import sync, write_atomically
 from outgate_policies.limits import Limits
 
@@ -62,7 +62,7 @@ class AuditLog:
         self._torn = b""
 
     def notice_removal(self) -> None:
-        """Stop writing into a file that someone has deleted or replaced, where no one would find the lines."""
+        """Stop writing into a file that was deleted or replaced, where no one would find the lines."""
         if self._descriptor is not None:
             with contextlib.suppress(OSError):
                 if os.path.samestat(os.fstat(self._descriptor), self._path.stat()):
@@ -122,12 +122,11 @@ class AuditLog:
             return
         with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
             fragment = content[content.rfind(b"\n") + 1 :]
-        if fragment.endswith(b'"}}'):
-            # A whole line, genuine or forged, is for `verify` to judge.
-            os.write(descriptor, b"\n")
-        else:
+        if is_torn(fragment):
             os.ftruncate(descriptor, size - len(fragment))
             self._torn = fragment[:_KEPT_TORN_BYTES]
+        else:
+            os.write(descriptor, b"\n")
 
     def _close_file(self) -> None:
         descriptor, self._descriptor = self._descriptor, None

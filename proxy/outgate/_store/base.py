@@ -7,6 +7,8 @@ the cause is gone. A write that raised may still have happened.
 from collections.abc import Sequence
 from typing import Final, NamedTuple, Protocol
 
+from outgate._errors import UsageError
+
 FORMAT: Final = 1
 """Raised with any change that an older Outgate would misread."""
 TASKS: Final = "tasks"
@@ -88,3 +90,13 @@ class Store(Protocol):
 
     async def events(self, task: str | None, after: int, limit: int) -> list[tuple[int, bytes]]:
         """Events with their rising numbers, oldest first: one task's, or with None everyone's."""
+
+
+def check_format(found: int) -> None:
+    if found > FORMAT:
+        raise UsageError(
+            f"the store was written by a newer Outgate (format {found}; this one reads {FORMAT}). "
+            "Upgrade Outgate, or give it another store."
+        )
+    if found != FORMAT:
+        raise UsageError("the store holds data that is not Outgate's. Give Outgate a store of its own.")

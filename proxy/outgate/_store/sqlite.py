@@ -1,0 +1,199 @@
+"""The store of one process: a SQLite file in the state folder."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Self
+
+from outgate._store.backlog import Backlog, Batch
+from outgate._store.base import FORMAT, PAGE_BYTES, TASKS, Document, Position, Tail, check_format
+from outgate._store.database import Database, touch
+from outgate_addons.ports import Unavailable
+from outgate_policies.limits import Limits
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE documents (
+    space TEXT, key TEXT, version TEXT NOT NULL, expires_at REAL, generation INTEGER NOT NULL,
+    value BLOB NOT NULL, PRIMARY KEY (space, key)
+);
+CREATE INDEX expiry ON documents (expires_at);
+CREATE TABLE journals (task TEXT, number INTEGER, entry BLOB NOT NULL, PRIMARY KEY (task, number));
+CREATE TRIGGER journal_ends AFTER DELETE ON documents WHEN old.space = '{TASKS}'
+    BEGIN DELETE FROM journals WHERE task = old.key; END;
+CREATE TABLE events (number INTEGER PRIMARY KEY, task TEXT, line BLOB NOT NULL);
+CREATE INDEX events_of_task ON events (task);
+PRAGMA user_version = {FORMAT};
+"""
+_LIVE = "(expires_at IS NULL OR expires_at > ?)"
+_ONE = f"FROM documents WHERE space = ? AND key = ? AND {_LIVE}"
+_UPKEEP_SECONDS = 0.5
+
+
+class SqliteStore:
+    shared = False
+
+    def __init__(self, database: Database) -> None:
+        self.stored_events = Limits().stored_events
+        self._database = database
+        self._backlog = Backlog(self._write_events)
+        self._upkeep = asyncio.create_task(self._keep_up())
+
+    @classmethod
+    async def open(cls, path: Path) -> Self:
+        try:
+            # Opening and closing an existing file would drop the locks that SQLite holds on it.
+            if not path.exists():
+                path.touch(0o600)
+        except OSError as error:
+            raise Unavailable(f"the store cannot be made: {error.strerror}") from error
+        database = Database(path)
+        try:
+            await database.run_long(_prepare)
+        except BaseException:
+            await database.close()
+            raise
+        return cls(database)
+
+    async def ping(self) -> None:
+        def probe(db: Connection) -> None:
+            db.execute("PRAGMA shrink_memory")
+            for table in ("documents", "journals", "events"):
+                db.execute(f"SELECT max(rowid) FROM {table}").fetchone()
+            touch(db)
+
+        if not self._database.path.exists():
+            raise Unavailable("the store's file has been removed")
+        await self._database.run(probe)
+
+    async def close(self) -> None:
+        self._upkeep.cancel()
+        await self._backlog.close()
+        await self._database.close()
+
+    async def get(self, space: str, key: str) -> Document | None:
+        query = f"SELECT value, version, expires_at {_ONE}"
+        row = await self._database.run(lambda db: db.execute(query, (space, key, time.time())).fetchone())
+        return Document(*row) if row else None
+
+    async def documents(self, space: str) -> dict[str, Document]:
+        query = f"SELECT key, value, version, expires_at FROM documents WHERE space = ? AND {_LIVE}"
+        rows = await self._database.run_long(lambda db: db.execute(query, (space, time.time())).fetchall())
+        return {key: Document(*rest) for key, *rest in rows}
+
+    async def put(
+        self,
+        space: str,
+        key: str,
+        value: bytes,
+        *,
+        replaces: str | None = None,
+        expires_at: float | None = None,
+        new_journal: bool = False,
+    ) -> Document | None:
+        def write(db: Connection) -> Document | None:
+            row = db.execute(f"SELECT version, generation {_ONE}", (space, key, time.time())).fetchone()
+            current, generation = row or (None, 0)
+            if current != replaces:
+                return None
+            if new_journal or not row:
+                db.execute("DELETE FROM documents WHERE space = ? AND key = ?", (space, key))
+                generation += 1
+            version = secrets.token_hex(8)
+            db.execute(
+                "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (space, key) DO UPDATE"
+                " SET version = excluded.version, expires_at = excluded.expires_at, value = excluded.value",
+                (space, key, version, expires_at, generation, value),
+            )
+            return Document(value, version, expires_at)
+
+        return await (self._database.run_long if new_journal else self._database.run)(write)
+
+    async def delete(self, space: str, key: str, *, version: str | None = None) -> bool:
+        query = f"DELETE {_ONE} AND version = coalesce(?, version)"
+        run = self._database.run_long if space == TASKS else self._database.run
+        return await run(lambda db: db.execute(query, (space, key, time.time(), version)).rowcount > 0)
+
+    async def changes(self, space: str, cursor: str) -> tuple[set[str] | None, str]:
+        return set() if cursor else None, "alone"
+
+    async def follow(self, task: str, position: Position, append: Sequence[bytes] = ()) -> Tail | None:
+        return await self._database.run(lambda db: _follow(db, task, position, append))
+
+    def add_event(self, task: str | None, line: bytes) -> None:
+        self._backlog.add(task, line)
+
+    async def events(self, task: str | None, after: int, limit: int) -> list[tuple[int, bytes]]:
+        await self._backlog.flush()
+        query = (
+            f"SELECT number, line FROM events WHERE {'' if task is None else 'task = :task AND'}"
+            " number > max(:after, (SELECT max(number) FROM events) - :kept) ORDER BY number LIMIT :limit"
+        )
+        values = {"task": task, "after": after, "kept": self.stored_events, "limit": limit}
+        return await self._database.run(lambda db: db.execute(query, values).fetchall())
+
+    async def _write_events(self, batch: Batch) -> None:
+        def write(db: Connection) -> None:
+            db.executemany("INSERT INTO events (task, line) VALUES (?, ?)", batch)
+            # A lowered limit is reached over several batches, so that none of them is slow.
+            db.execute(
+                "DELETE FROM events WHERE number <= min("
+                "(SELECT max(number) FROM events) - ?, (SELECT min(number) FROM events) + 1000)",
+                (self.stored_events,),
+            )
+
+        await self._database.run(write)
+
+    async def _keep_up(self) -> None:
+        expired = "SELECT rowid FROM documents WHERE expires_at <= ? LIMIT 200"
+
+        def sweep(db: Connection) -> None:
+            db.execute(f"DELETE FROM documents WHERE rowid IN ({expired})", (time.time(),))
+
+        while True:
+            await asyncio.sleep(_UPKEEP_SECONDS)
+            with suppress(Unavailable):
+                await self._database.checkpoint()
+                if await self._database.run(lambda db: db.execute(expired, (time.time(),)).fetchall()):
+                    await self._database.run_long(sweep)
+
+
+def _prepare(db: Connection) -> None:
+    (found,) = db.execute("PRAGMA user_version").fetchone()
+    if db.execute("SELECT 1 FROM sqlite_master").fetchall():
+        check_format(found)
+    else:
+        db.executescript(_SCHEMA)
+
+
+def _follow(db: Connection, task: str, position: Position, append: Sequence[bytes]) -> Tail | None:
+    row = db.execute(
+        f"SELECT version, generation, (SELECT coalesce(max(number), 0) FROM journals WHERE task = key) {_ONE}",
+        (TASKS, task, time.time()),
+    ).fetchone()
+    if not row:
+        return None
+    version, generation, stored = row
+    read = position.length if position.generation == generation else 0
+    for number, entry in enumerate(append, stored + 1):
+        db.execute("INSERT INTO journals VALUES (?, ?, ?)", (task, number, entry))
+    end = stored + len(append)
+    if read >= stored:
+        return Tail(version, Position(generation, end), append, lost=read > stored)
+    entries, size, lost = [], 0, False
+    rows = db.execute(
+        "SELECT number, entry FROM journals WHERE task = ? AND number > ? ORDER BY number LIMIT 100",
+        (task, read),
+    )
+    for number, entry in rows:
+        lost |= number != read + 1
+        entries.append(entry)
+        read, size = number, size + len(entry)
+        if size >= PAGE_BYTES:
+            break
+    rows.close()
+    return Tail(version, Position(generation, read), entries, read < end, lost)

@@ -1,0 +1,75 @@
+"""Keeping a Watch level with its task's journal.
+
+One call to the store is under way per task at a time, so entries are applied in order. Whoever asks
+meanwhile joins the next call, never the current one: its answer may be older than their question.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from outgate._store.base import Position, Tail
+from outgate_addons.ports import Unavailable
+from outgate_policies.leaks import Watch
+
+type Fetch = Callable[[Position, Sequence[bytes]], Awaitable[Tail]]
+
+_STEP_SECONDS = 0.003
+
+
+@dataclass(slots=True)
+class _Call:
+    append: list[bytes] = field(default_factory=list)
+    done: bool = False
+    failure: str | None = None
+
+
+class Follower:
+    def __init__(self, watch: Watch, fetch: Fetch) -> None:
+        self.watch = watch
+        self.lost = False
+        self._fetch = fetch
+        self._position = Position()
+        self._turn = asyncio.Lock()
+        self._next = _Call()
+
+    async def catch_up(self, entry: bytes | None = None) -> None:
+        call = self._next
+        if entry:
+            call.append.append(entry)
+        async with self._turn:
+            if not call.done:
+                if call is self._next:
+                    self._next = _Call()
+                try:
+                    await self._follow(call.append)
+                except Unavailable as error:
+                    call.failure = str(error)
+                # Not reached on cancellation, so the next one waiting repeats the call.
+                call.done = True
+        if call.failure is not None:
+            raise Unavailable(call.failure)
+
+    async def _follow(self, append: Sequence[bytes]) -> None:
+        while True:
+            tail = await self._fetch(self._position, append)
+            if self._position.generation not in (0, tail.position.generation):
+                self.watch.forget()
+                self.lost = False
+            if tail.lost and not self.lost:
+                self.watch.mark_lost()
+                self.lost = True
+            if tail.position.generation != self._position.generation:
+                # Should we be cancelled below, a later reset must still clear what was applied.
+                self._position = Position(tail.position.generation)
+            pause_at = time.monotonic() + _STEP_SECONDS
+            for entry in tail.entries:
+                if time.monotonic() > pause_at:
+                    await asyncio.sleep(0)
+                    pause_at = time.monotonic() + _STEP_SECONDS
+                self.watch.apply(entry)
+            self._position, append = tail.position, ()
+            if not tail.more:
+                return
+            await asyncio.sleep(0)

@@ -1,0 +1,74 @@
+"""A task as it is stored, and everything about it that is derived from the secret."""
+
+import hmac
+import os
+import secrets
+import string
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import orjson
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from outgate._state import StateDir
+
+type Kind = Literal["api", "standing", "process"]
+
+_ALPHABET = string.digits + string.ascii_letters
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    kind: Kind
+    created_at: float
+    token_hash: str = field(default="", repr=False)
+    spec: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The keys as they were given. A standing task's scope and token stay in the policy."""
+    launched: bool = False
+    """Made with the launcher token, which may therefore revoke it."""
+    widened: list[str] = field(default_factory=list)
+    frozen: bool = False
+    lost: bool = False
+    """The store lost this standing task, and its journal with it."""
+    listener_port: int | None = None
+
+
+class Keys:
+    def __init__(self, state: StateDir) -> None:
+        self._tokens = state.key("task-tokens")
+        self._placeholders = state.key("placeholders")
+        self._journals = state.key("journals")
+        self._cipher = AESGCM(state.key("task-records"))
+        self.marker = _letters(state.key("token-marker"), 16)
+        """Starts every token, so that one guard catches them all although only their hashes are kept."""
+
+    def new_token(self) -> str:
+        return self.marker + _letters(secrets.token_bytes(32), 32)
+
+    def hash_token(self, task_id: str, token: str) -> str:
+        return hmac.digest(self._tokens, f"{task_id}\0{token}".encode(errors="replace"), "sha256").hex()
+
+    def journal_key(self, task_id: str) -> bytes:
+        return hmac.digest(self._journals, task_id.encode(), "sha256")
+
+    def placeholder(self, task_id: str, credential: str) -> str:
+        # Both cases, a digit and a sign pass a form's own password check. No encoding alters any of them.
+        digest = hmac.digest(self._placeholders, f"{task_id}\0{credential}".encode(), "sha256")
+        return "Og7-" + _letters(digest, 16)
+
+    def seal(self, task_id: str, record: Record) -> bytes:
+        nonce = os.urandom(12)
+        return nonce + self._cipher.encrypt(nonce, orjson.dumps(record), task_id.encode())
+
+    def unseal(self, task_id: str, sealed: bytes) -> Record | None:
+        """None if it is damaged, forged, or another task's."""
+        try:
+            return Record(**orjson.loads(self._cipher.decrypt(sealed[:12], sealed[12:], task_id.encode())))
+        except (InvalidTag, ValueError, TypeError):
+            return None
+
+
+def _letters(randomness: bytes, count: int) -> str:
+    number = int.from_bytes(randomness)
+    return "".join(_ALPHABET[number // 62**place % 62] for place in range(count))

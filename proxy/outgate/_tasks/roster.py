@@ -1,0 +1,273 @@
+"""This process's copy of every live task, kept level with the policy, the store and the clock."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from outgate._errors import UsageError
+from outgate._state import StateDir
+from outgate._store.base import TASKS, Document, Store
+from outgate._tasks.listening import Listeners, Listening
+from outgate._tasks.records import Keys, Record
+from outgate._tasks.task import LiveTask, NoSuchTask, Surroundings
+from outgate_addons.ports import Task, Unavailable
+from outgate_policies.leaks import CanarySet, Guarded
+from outgate_policies.policy import Policy
+from outgate_policies.scope import ScopeError
+
+logger = logging.getLogger(__name__)
+
+LEASE_SECONDS = 300
+"""How long the task of `--allow` outlives a killed replica."""
+_UPKEEP_SECONDS = 0.2
+_GRACE_SECONDS = 7 * 86400
+"""A standing task that leaves the policy keeps its memory and its freeze for this long, in case of a slip."""
+
+
+class Roster:
+    def __init__(
+        self,
+        store: Store,
+        state: StateDir,
+        policy: Policy,
+        own_tokens: Mapping[str, str],
+        listeners: Listeners | None = None,
+    ) -> None:
+        """`own_tokens` are the admin API's, by role."""
+        self._store, self._keys, self._own_tokens = store, Keys(state), own_tokens
+        self._around = Surroundings(store, self._keys, policy, self._watched(policy), self._changed)
+        self._listening = Listening(listeners, store.shared)
+        self._tasks: dict[str, LiveTask] = {}
+        self._own: set[LiveTask] = set()
+        self._unsettled: set[LiveTask] = set()
+        self._subscribers: list[Callable[[Task], None]] = []
+        self._cursor = ""
+        self._standing_due = True
+        self._catching_up = asyncio.Lock()
+        self._retiring: set[str] = set()
+        """The standing tasks to retire once the policy does not name them."""
+        self._upkeep: list[asyncio.Task[None]] = []
+        store.stored_events = policy.limits.stored_events
+
+    @property
+    def policy(self) -> Policy:
+        return self._around.policy
+
+    @property
+    def canaries(self) -> CanarySet:
+        return self._around.canaries
+
+    @property
+    def count(self) -> int:
+        return len(self._tasks)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._tasks
+
+    def subscribe(self, changed: Callable[[Task], None]) -> None:
+        self._subscribers.append(changed)
+
+    def listener_url(self, task_id: str) -> str | None:
+        return self._listening.url(task_id)
+
+    async def start(self) -> None:
+        """Load the stored tasks and open their listeners. Raises UsageError."""
+        try:
+            await self._catch_up()
+        except Unavailable as error:
+            raise UsageError(f"cannot load the tasks: {error}") from None
+        for name in self.policy.tasks:
+            try:
+                await self._listening.follow(self._tasks[name])
+            except ScopeError as error:
+                raise UsageError(str(error.under("tasks", name))) from None
+        await self._settle()
+        self._upkeep = [asyncio.create_task(self._keep_up()), asyncio.create_task(self._keep_time())]
+
+    async def close(self) -> None:
+        for upkeep in self._upkeep:
+            upkeep.cancel()
+        with suppress(Unavailable):
+            for task in list(self._own):
+                await self._store.delete(TASKS, task.id)
+        for task_id in self._tasks:
+            self._listening.close(task_id)
+
+    async def set_policy(self, policy: Policy) -> None:
+        """Put a reloaded policy in force for every task. What needs the store is retried until it is done."""
+        canaries = self.canaries
+        if (policy.canaries, _tokens(policy)) != (self.policy.canaries, _tokens(self.policy)):
+            canaries = await asyncio.to_thread(self._watched, policy)
+        self._around.policy, self._around.canaries = policy, canaries
+        self._store.stored_events = policy.limits.stored_events
+        self._standing_due = True
+        for index, task in enumerate(list(self._tasks.values())):
+            standing = self.policy.tasks.get(task.id)
+            if task.standing and not (standing and task.opens_with(standing.token)):
+                task.end()
+                continue
+            task.standing = task.standing and standing
+            task.follow_policy()
+            if task.problem:
+                logger.warning("task %s is refused everything: %s", task.id, task.problem)
+            if task.scope.listener:
+                self._unsettled.add(task)
+            if index % 20 == 19:
+                await asyncio.sleep(0)
+        with suppress(Unavailable):
+            await self._catch_up()
+        await self._settle()
+
+    async def login(self, task_id: str, token: str) -> LiveTask | None:
+        task = await self.find(task_id)
+        return task if task and task.opens_with(token) else None
+
+    async def find(self, task_id: str) -> LiveTask | None:
+        task = self._tasks.get(task_id)
+        if (not task and self._store.shared) or (self._standing_due and task_id in self.policy.tasks):
+            # Another replica may have made it a moment ago.
+            await self._catch_up()
+            task = self._tasks.get(task_id)
+        return task if task and task.alive else None
+
+    async def tasks(self) -> list[LiveTask]:
+        """Oldest first."""
+        await self._catch_up()
+        return sorted(
+            (task for task in self._tasks.values() if task.alive), key=lambda t: t.stored.created_at
+        )
+
+    def _watched(self, policy: Policy) -> CanarySet:
+        guarded = [Guarded("task token", self._keys.marker)]
+        guarded += [Guarded("task token", token) for token in _tokens(policy)]
+        guarded += [Guarded(f"{role} token", token) for role, token in self._own_tokens.items()]
+        return CanarySet(policy.canaries, guarded)
+
+    def _add(self, task_id: str, record: Record, document: Document) -> LiveTask:
+        # A catch-up may have met the task before its creator got the store's answer.
+        if not (task := self._tasks.get(task_id)):
+            standing = self.policy.tasks[task_id] if record.kind == "standing" else None
+            task = self._tasks[task_id] = LiveTask(self._around, task_id, record, document, standing)
+            if task.scope.listener:
+                self._unsettled.add(task)
+        return task
+
+    def _changed(self, task: LiveTask) -> None:
+        if task.alive:
+            self._unsettled.add(task)
+        elif self._tasks.get(task.id) is task:
+            del self._tasks[task.id]
+            self._own.discard(task)
+            # A standing task with a new token keeps its port.
+            if task.id not in self.policy.tasks:
+                self._listening.close(task.id)
+        for subscriber in self._subscribers:
+            try:
+                subscriber(task)
+            except Exception:
+                logger.exception("a change to task %s did not reach all of its connections", task.id)
+
+    async def _catch_up(self) -> None:
+        # Asked before the lock, so that callers time out side by side while the store is away.
+        asked = self._cursor
+        changed, cursor = await self._store.changes(TASKS, asked)
+        async with self._catching_up:
+            if changed is None:
+                await self._load_all()
+            for task_id in changed or ():
+                if task := self._tasks.get(task_id):
+                    await task.reload()
+                elif document := await self._store.get(TASKS, task_id):
+                    await self._meet(task_id, document)
+            if self._cursor == asked:
+                self._cursor = cursor
+            if self._standing_due:
+                policy = self.policy
+                await self._follow_standing(policy)
+                self._standing_due = policy is not self.policy
+
+    async def _load_all(self) -> None:
+        documents = await self._store.documents(TASKS)
+        for task in list(self._tasks.values()):
+            if (document := documents.pop(task.id, None)) != task.document:
+                await task.reload()
+        for index, (task_id, document) in enumerate(documents.items()):
+            await self._meet(task_id, document)
+            if index % 20 == 19:
+                await asyncio.sleep(0)
+
+    async def _meet(self, task_id: str, document: Document) -> None:
+        if task_id in self.policy.tasks:
+            return
+        record = self._keys.unseal(task_id, document.value)
+        if not record:
+            logger.warning("task %r is damaged in the store, so its login is refused", task_id)
+        elif record.kind == "process" and not self._store.shared:
+            await self._store.delete(TASKS, task_id)
+        elif record.kind != "standing":
+            self._add(task_id, record, document)
+        elif not self._cursor:
+            self._retiring.add(task_id)
+
+    async def _follow_standing(self, policy: Policy) -> None:
+        for name in self._retiring - policy.tasks.keys():
+            if (document := await self._store.get(TASKS, name)) and not document.expires_at:
+                until = time.time() + _GRACE_SECONDS
+                await self._store.put(
+                    TASKS, name, document.value, replaces=document.version, expires_at=until
+                )
+        self._retiring = set(policy.tasks)
+        for name in policy.tasks:
+            while name not in self._tasks and name in self.policy.tasks:
+                await self._enrol(name)
+
+    async def _enrol(self, name: str) -> None:
+        document = await self._store.get(TASKS, name)
+        record = document and self._keys.unseal(name, document.value)
+        if not document or not record or record.kind != "standing" or document.expires_at:
+            if not record or record.kind != "standing":
+                record = Record("standing", time.time(), lost=document is not None)
+            sealed, version = self._keys.seal(name, record), document.version if document else None
+            document = await self._store.put(TASKS, name, sealed, replaces=version)
+        if document and name in self.policy.tasks:
+            self._unsettled.add(self._add(name, record, document))
+
+    async def _settle(self) -> None:
+        """Do for each changed task what could not be done on the spot."""
+        tasks, self._unsettled = self._unsettled, set()
+        for task in tasks:
+            if task.alive:
+                try:
+                    await self._listening.follow(task)
+                except ScopeError as error:
+                    logger.warning("task %s has no listener: %s", task.id, error.message)
+            if task.alive and task.unsaved_freeze:
+                self._unsettled.add(task)
+                await task.freeze()
+
+    async def _keep_up(self) -> None:
+        while True:
+            await asyncio.sleep(_UPKEEP_SECONDS)
+            try:
+                with suppress(Unavailable, NoSuchTask):
+                    await self._catch_up()
+                    for task in list(self._own) if self._store.shared else ():
+                        if (task.document.expires_at or 0) < time.time() + LEASE_SECONDS - 30:
+                            await task.edit(lambda same: same, expires_at=time.time() + LEASE_SECONDS)
+                await self._settle()
+            except Exception:
+                logger.exception("the tasks could not be brought up to date")
+
+    async def _keep_time(self) -> None:
+        """Apart from the upkeep, so that tasks expire on time while the store is away."""
+        while True:
+            await asyncio.sleep(_UPKEEP_SECONDS)
+            for task in [task for task in self._tasks.values() if not task.alive]:
+                task.end()
+
+
+def _tokens(policy: Policy) -> list[str]:
+    return [standing.token for standing in policy.tasks.values()]

@@ -1,0 +1,232 @@
+"""One live task: this process's copy of its record, its compiled scope and its memory."""
+
+import asyncio
+import hmac
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from outgate._store.base import TASKS, Document, Position, Store, Tail
+from outgate._tasks.journal import Follower
+from outgate._tasks.records import Keys, Record
+from outgate_addons.ports import Unavailable
+from outgate_policies.leaks import CanarySet, Guarded, Watch
+from outgate_policies.policy import Policy, StandingTask
+from outgate_policies.rules import parse_rule
+from outgate_policies.scope import Scope, ScopeError, parse_scope
+
+_ATTEMPTS = 20
+
+
+class NoSuchTask(LookupError):
+    """It never existed, or it has ended."""
+
+
+@dataclass(slots=True)
+class Surroundings:
+    """What all of a registry's tasks have in common."""
+
+    store: Store
+    keys: Keys
+    policy: Policy
+    canaries: CanarySet
+    changed: Callable[["LiveTask"], None]
+
+
+class LiveTask:
+    def __init__(
+        self,
+        around: Surroundings,
+        task_id: str,
+        record: Record,
+        document: Document,
+        standing: StandingTask | None = None,
+    ) -> None:
+        self.id = task_id
+        self.stored, self.document, self.standing = record, document, standing
+        self.scope = Scope()
+        self.placeholders: Mapping[str, str] = {}
+        self.problem: str | None = None
+        """Why the policy in force leaves this task with nowhere to go."""
+        self.unsaved_freeze = False
+        self._around = around
+        self._token_hash = around.keys.hash_token(task_id, standing.token) if standing else record.token_hash
+        self._ended = False
+        self._editing = asyncio.Lock()
+        self._follower: Follower | None = None
+        self._resets, self._resets_seen = 0, -1
+        self._compile()
+
+    @property
+    def watch(self) -> Watch:
+        return self._following().watch
+
+    @property
+    def frozen(self) -> bool:
+        return self.stored.frozen or self.unsaved_freeze
+
+    @property
+    def expires_at(self) -> float | None:
+        return self.document.expires_at if self.stored.kind == "api" else None
+
+    @property
+    def alive(self) -> bool:
+        deadline = None if self.standing else self.document.expires_at
+        return not self._ended and (deadline is None or time.time() < deadline)
+
+    def opens_with(self, token: str) -> bool:
+        return hmac.compare_digest(self._around.keys.hash_token(self.id, token), self._token_hash)
+
+    async def refresh(self) -> None:
+        # With a store of our own, every change went through this object.
+        if self._around.store.shared or self._resets != self._resets_seen:
+            resets = self._resets
+            with suppress(NoSuchTask):
+                await self._following().catch_up()
+                self._resets_seen = resets
+
+    async def record(self, entry: bytes) -> None:
+        try:
+            await self._following().catch_up(entry)
+        except NoSuchTask:
+            # A standing task outlives its login, so text must not be released as if it were remembered.
+            raise Unavailable("the task has ended") from None
+
+    async def freeze(self) -> None:
+        """In force here at once. If the store is away, the registry saves it when it is back."""
+        if not self.frozen:
+            self.unsaved_freeze = True
+            self._around.changed(self)
+        if self.unsaved_freeze:
+            with suppress(Unavailable, NoSuchTask):
+                await self.edit(lambda record: replace(record, frozen=True) if self.frozen else record)
+                self.unsaved_freeze = False
+
+    async def reset(self) -> None:
+        try:
+            await self.edit(lambda record: replace(record, frozen=False, lost=False, widened=[]), reset=True)
+        finally:
+            # Also after a failure, as the write may have happened.
+            self._resets += 1
+
+    def end(self) -> None:
+        if not self._ended:
+            self._ended = True
+            self._around.changed(self)
+
+    def follow_policy(self) -> None:
+        before = self.scope
+        self._compile()
+        if self.scope != before:
+            self._around.changed(self)
+
+    async def edit(
+        self, change: Callable[[Record], Record], *, expires_at: float | None = None, reset: bool = False
+    ) -> None:
+        """Store `change` of the record, starting over whenever another replica got there first."""
+        async with self._editing:
+            for _ in range(_ATTEMPTS):
+                if not self.alive:
+                    raise NoSuchTask
+                deadline = expires_at or self.document.expires_at
+                if await self._put(change(self.stored), self.document.version, deadline, reset):
+                    return
+                await self._reload()
+        raise Unavailable("the task is being changed from too many places at once")
+
+    async def reload(self) -> None:
+        async with self._editing:
+            await self._reload()
+
+    async def _reload(self) -> None:
+        for _ in range(_ATTEMPTS):
+            document = await self._around.store.get(TASKS, self.id)
+            record = document and self._around.keys.unseal(self.id, document.value)
+            if self._ended or not (record or self.standing):
+                self.end()
+                return
+            version = document.version if document else None
+            if not record or not document:
+                wanted = replace(self.stored, lost=True)
+            elif record.created_at != self.stored.created_at:
+                # A replica that started after the store was emptied took this standing task for a new one.
+                wanted = replace(record, lost=True, frozen=record.frozen or self.frozen)
+            elif self.standing and document.expires_at:
+                # Another replica's policy has dropped it, but ours has not.
+                wanted = record
+            else:
+                self._adopt(record, document)
+                return
+            if await self._put(wanted, version, None, reset=False):
+                return
+        raise Unavailable("the task is being changed from too many places at once")
+
+    async def _put(self, record: Record, version: str | None, deadline: float | None, reset: bool) -> bool:
+        store, sealed = self._around.store, self._around.keys.seal(self.id, record)
+        document = await store.put(
+            TASKS, self.id, sealed, replaces=version, expires_at=deadline, new_journal=reset
+        )
+        if document:
+            self.unsaved_freeze &= not reset
+            self._adopt(record, document)
+        return document is not None
+
+    def _adopt(self, record: Record, document: Document) -> None:
+        before, self.stored, self.document = self.stored, record, document
+        if (record.spec, record.widened) != (before.spec, before.widened):
+            self.follow_policy()
+        if record.frozen != before.frozen:
+            self._around.changed(self)
+
+    def _following(self) -> Follower:
+        # Made on first use: a replica may never serve most of the tasks that it knows.
+        if not self._follower:
+            self._follower = Follower(Watch(self._around.keys.journal_key(self.id)), self._fetch)
+            self._configure(self._follower.watch)
+        return self._follower
+
+    async def _fetch(self, position: Position, append: Sequence[bytes]) -> Tail:
+        for _ in range(_ATTEMPTS):
+            if self._ended:
+                raise NoSuchTask
+            tail = await self._around.store.follow(self.id, position, append)
+            if not tail or tail.version != self.document.version:
+                await self.reload()
+            if tail:
+                return tail._replace(lost=True) if self.stored.lost else tail
+        raise Unavailable("the store keeps losing the task")
+
+    def _compile(self) -> None:
+        policy, keys = self._around.policy, self._around.keys
+        try:
+            scope = policy.compile(self.standing.spec if self.standing else parse_scope(self.stored.spec))
+            if widened := tuple(map(parse_rule, self.stored.widened)):
+                scope = replace(scope, origins=scope.origins + widened)
+            self.problem = None
+        except ScopeError as error:
+            self.problem, scope = str(error), self._closed_scope()
+        if scope != self.scope:
+            self.scope = scope
+        self.placeholders = {name: keys.placeholder(self.id, name) for name in scope.credentials}
+        if self._follower:
+            self._configure(self._follower.watch)
+
+    def _closed_scope(self) -> Scope:
+        """Nowhere to go, but a leak is still reported, and a listener still says why it refuses."""
+        last, canaries = self.scope, self.scope.canaries
+        with suppress(ScopeError):
+            own = parse_scope({"canaries": self.stored.spec.get("canaries", [])})
+            canaries = canaries or self._around.policy.compile(own).canaries
+        return Scope(
+            canaries=canaries, on_leak=last.on_leak, listener=last.listener, allow_from=last.allow_from
+        )
+
+    def _configure(self, watch: Watch) -> None:
+        policy = self._around.policy
+        guarded = [
+            Guarded(name, value, policy.credentials[name].origin)
+            for name, value in self.placeholders.items()
+            if name in policy.credentials
+        ]
+        watch.configure(self.scope, self._around.canaries, policy.limits, guarded)

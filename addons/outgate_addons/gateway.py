@@ -88,10 +88,16 @@ async def _send(exchange: Exchange, call: Call, request: Request) -> tuple[Respo
     # A model may think for minutes before its first byte.
     seconds = limits.stream_idle_seconds if request.origin in scope.unscanned else limits.response_seconds
     status, reason, fields = await call.send(
-        request.method.encode(), outgoing_target(request), outgoing_fields(request, scope), request.body, seconds
+        request.method.encode(),
+        outgoing_target(request),
+        outgoing_fields(request, scope),
+        request.body,
+        seconds,
     )
     response = Response(status, Headers(fields))
-    if status == 101 and not (request.is_websocket and response.headers.get("upgrade").lower() == "websocket"):
+    if status == 101 and not (
+        request.is_websocket and response.headers.get("upgrade").lower() == "websocket"
+    ):
         raise Refused(Reason.UPSTREAM_FAILURE, "The origin switched to a protocol that was not asked for.")
     if status == 407:
         raise Refused(Reason.UPSTREAM_FAILURE, "The origin or a parent proxy asked for a proxy login.")

@@ -32,7 +32,9 @@ class Inspector:
         self._registry = registry
         self._workers = ThreadPoolExecutor(4, "outgate-scan")
 
-    async def judge(self, account: Account, request: Request, standing: list[Objection]) -> tuple[Verdict, Scan]:
+    async def judge(
+        self, account: Account, request: Request, standing: list[Objection]
+    ) -> tuple[Verdict, Scan]:
         """Scan a request, whatever already stands against it, and decide."""
         task = account.task
         if task is None:

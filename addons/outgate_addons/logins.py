@@ -39,7 +39,9 @@ def may_use_listener(scope: Scope, peer: str) -> bool:
     address = ip_address(peer)
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address
-    return any(address in network for network in scope.allow_from) if scope.allow_from else address.is_loopback
+    return (
+        any(address in network for network in scope.allow_from) if scope.allow_from else address.is_loopback
+    )
 
 
 def _basic(authorization: bytes) -> tuple[str, str] | None:

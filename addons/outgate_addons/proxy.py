@@ -116,7 +116,9 @@ class Proxy:
     async def _report_full(self) -> None:
         detail = "Too many connections are open, so those with no login are being closed."
         with suppress(Unavailable):
-            await self._events.emit(Event("limit", None, "block", Reason.RATE_LIMITED, extra={"detail": detail}))
+            await self._events.emit(
+                Event("limit", None, "block", Reason.RATE_LIMITED, extra={"detail": detail})
+            )
 
     def _task_changed(self, task: Task) -> None:
         account = self._accounts.get(id(task))

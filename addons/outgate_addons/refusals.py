@@ -44,11 +44,15 @@ WORDINGS = {
     Reason.NEEDS_HUMAN: _denied("The request needs a person's approval, and nobody is on call."),
     Reason.DENIED_BY_HUMAN: _denied("A person denied the request."),
     Reason.APPROVAL_TIMEOUT: _denied("Nobody approved the request in time.", retry=True),
-    Reason.PRIVATE_ADDRESS: _Wording(403, "destination_ip_prohibited", False, "The host's address is private."),
+    Reason.PRIVATE_ADDRESS: _Wording(
+        403, "destination_ip_prohibited", False, "The host's address is private."
+    ),
     Reason.DNS_FAILURE: _Wording(502, "dns_error", True, "The host's name could not be resolved."),
     Reason.UPSTREAM_FAILURE: _Wording(502, "destination_unavailable", True, "The origin failed."),
     Reason.DOWNLOAD: _denied("The task may not download files."),
-    Reason.INTERNAL_ERROR: _Wording(503, "proxy_internal_error", True, "Outgate could not check the request."),
+    Reason.INTERNAL_ERROR: _Wording(
+        503, "proxy_internal_error", True, "Outgate could not check the request."
+    ),
 }
 _TIMED_OUT = {Reason.DNS_FAILURE: "dns_timeout", Reason.UPSTREAM_FAILURE: "connection_timeout"}
 
@@ -83,15 +87,25 @@ def refusal(verdict: Verdict, event: Event, accept: str) -> tuple[int, Fields, b
         fields.append((b"Retry-After", b"1"))
 
     if "text/html" not in accept.lower():
-        body = {"reason": reason, "message": message, "retry": wording.retry, "origin": origin, "event": event.id}
+        body = {
+            "reason": reason,
+            "message": message,
+            "retry": wording.retry,
+            "origin": origin,
+            "event": event.id,
+        }
         return status, [*fields, (b"Content-Type", b"application/json")], orjson.dumps(body) + b"\n"
     page = _PAGE.format(
         reason=reason,
         message=escape(message, quote=False),
-        advice="A retry may help." if wording.retry else "A retry will not help. Tell the user what was refused.",
+        advice="A retry may help."
+        if wording.retry
+        else "A retry will not help. Tell the user what was refused.",
         origin=f"Origin: <code>{escape(origin)}</code><br>" if origin else "",
         event=event.id,
     )
     fields.append((b"Content-Type", b"text/html; charset=utf-8"))
-    fields.append((b"Content-Security-Policy", b"default-src 'none'; style-src 'unsafe-inline'; img-src data:"))
+    fields.append(
+        (b"Content-Security-Policy", b"default-src 'none'; style-src 'unsafe-inline'; img-src data:")
+    )
     return status, fields, page.encode()

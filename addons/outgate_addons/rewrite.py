@@ -65,5 +65,7 @@ def _named_by_connection(headers: Headers) -> set[bytes]:
 
 
 def _readable_encodings(accepted: bytes) -> bytes:
-    offers = [offer for offer in accepted.split(b",") if offer.partition(b";")[0].strip().lower() in _READABLE]
+    offers = [
+        offer for offer in accepted.split(b",") if offer.partition(b";")[0].strip().lower() in _READABLE
+    ]
     return b",".join(offers).strip() or b"identity"

@@ -12,7 +12,9 @@ from outgate_policies.verdict import Reason
 
 
 class Router:
-    def __init__(self, registry: Registry, resolver: Resolver, is_own: Callable[[Address, int], bool]) -> None:
+    def __init__(
+        self, registry: Registry, resolver: Resolver, is_own: Callable[[Address, int], bool]
+    ) -> None:
         self._registry = registry
         self._resolver = resolver
         self._is_own = is_own
@@ -31,9 +33,13 @@ class Router:
             if not addresses:
                 raise Refused(Reason.DNS_FAILURE)
         policy = self._registry.policy  # it may have been reloaded during the look-up
-        if addresses and (objection := check_addresses(origin, addresses, policy.allow_private, self._is_own)):
+        if addresses and (
+            objection := check_addresses(origin, addresses, policy.allow_private, self._is_own)
+        ):
             raise Refused.of(objection)
-        return Route(origin, addresses, self._trust(policy), parent, http2 and origin.scheme == "https", websocket)
+        return Route(
+            origin, addresses, self._trust(policy), parent, http2 and origin.scheme == "https", websocket
+        )
 
     def _trust(self, policy: Policy) -> Trust:
         """The same object until the CA file changes, since open connections are kept under it."""

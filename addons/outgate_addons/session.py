@@ -63,7 +63,9 @@ class Session:
             self._extras.append(("sni", hello.sni))
         self._expect_request()
         # The name that the client expects, even a wrong one, so that it can read the refusal.
-        named = intake.origin_of(b"https", hello.sni or b"") or intake.origin_of(b"https", self._tunnel.authority)
+        named = intake.origin_of(b"https", hello.sni or b"") or intake.origin_of(
+            b"https", self._tunnel.authority
+        )
         return named.host if named else "invalid.invalid"
 
     async def request(self, flow: Flow) -> None:

@@ -17,7 +17,9 @@ from outgate_policies.messages import Request
 from outgate_policies.verdict import Objection, Reason, Verdict
 
 _TOO_LARGE = Objection(Reason.TOO_LARGE, "A message is past limits.websocket_message_bytes.")
-_MALFORMED = Objection(Reason.UNSUPPORTED_PROTOCOL, "A WebSocket frame is compressed, malformed or cut short.")
+_MALFORMED = Objection(
+    Reason.UNSUPPORTED_PROTOCOL, "A WebSocket frame is compressed, malformed or cut short."
+)
 
 
 class _Peer:
@@ -65,7 +67,9 @@ class _Peer:
         async with self._writing:
             if self._frames.state is ConnectionState.OPEN:
                 try:
-                    await self._stream.write(self._frames.send(event), self._exchange.limits.stream_idle_seconds)
+                    await self._stream.write(
+                        self._frames.send(event), self._exchange.limits.stream_idle_seconds
+                    )
                 except TimeoutError:
                     raise ClientGone from None
 
@@ -92,7 +96,11 @@ async def relay(exchange: Exchange, flow: Flow, call: Call, fields: Fields) -> N
     origin = _Peer(exchange, flow, call, ConnectionType.CLIENT)
 
     def farewell(verdict: Verdict) -> None:
-        code = CloseReason.MESSAGE_TOO_BIG if verdict.reason is Reason.TOO_LARGE else CloseReason.POLICY_VIOLATION
+        code = (
+            CloseReason.MESSAGE_TOO_BIG
+            if verdict.reason is Reason.TOO_LARGE
+            else CloseReason.POLICY_VIOLATION
+        )
         client.close(code, f"outgate: {verdict.reason}")
 
     async def from_origin() -> None:
@@ -115,7 +123,9 @@ async def relay(exchange: Exchange, flow: Flow, call: Call, fields: Fields) -> N
         origin.discard()
 
 
-async def _carry_out(exchange: Exchange, flow: Flow, handshake: Request, client: _Peer, origin: _Peer) -> None:
+async def _carry_out(
+    exchange: Exchange, flow: Flow, handshake: Request, client: _Peer, origin: _Peer
+) -> None:
     hidden = exchange.verdict.redacted
     async for event, payload, defect in client.receive():
         limited = exchange.account.admit(exchange.limits)

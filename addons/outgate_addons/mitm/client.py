@@ -5,7 +5,7 @@ import time
 from typing import Protocol
 
 from mitmproxy import connection
-from mitmproxy.proxy import commands, events
+from mitmproxy.proxy import commands
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layer import Layer
 from mitmproxy.proxy.layers import tls

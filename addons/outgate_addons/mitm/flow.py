@@ -70,7 +70,9 @@ class Flow(Stream):
 
     def respond(self, status: int, fields: Fields, body: bytes = b"") -> None:
         """A whole response of Outgate's own."""
-        self.start(status, HTTPStatus(status).phrase.encode(), [*fields, (b"Content-Length", b"%d" % len(body))])
+        self.start(
+            status, HTTPStatus(status).phrase.encode(), [*fields, (b"Content-Length", b"%d" % len(body))]
+        )
         if self.head.method != b"HEAD":
             self.send_now(body)
         self.finish()

@@ -47,7 +47,9 @@ def make_headers(fields: Fields) -> http.Headers:
 def make_request(
     method: bytes, target: bytes, version: bytes, fields: Fields, scheme: bytes = b"", authority: bytes = b""
 ) -> http.Request:
-    return http.Request("", 0, method, scheme, authority, target, version, make_headers(fields), None, None, 0, 0)
+    return http.Request(
+        "", 0, method, scheme, authority, target, version, make_headers(fields), None, None, 0, 0
+    )
 
 
 def make_response(status: int, reason: bytes, version: bytes, fields: Fields) -> http.Response:

@@ -25,7 +25,9 @@ class Connection(BufferedH2Connection):
     def __init__(self, config: h2.config.H2Configuration, header_bytes: int) -> None:
         super().__init__(config)
         self.local_settings.initial_window_size = _FIRST_WINDOW
-        self.local_settings.max_frame_size = self.max_inbound_frame_size = 2**14 if not config.client_side else 2**17
+        self.local_settings.max_frame_size = self.max_inbound_frame_size = (
+            2**14 if not config.client_side else 2**17
+        )
         self.local_settings.max_header_list_size = self.decoder.max_header_list_size = header_bytes
         self.local_settings.enable_push = 0
         # One pending value is taken per call, and the base class has queued its own.

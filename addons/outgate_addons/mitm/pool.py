@@ -56,7 +56,9 @@ class Pool:
             try:
                 failure = await asyncio.wait_for(waiter, limits.response_seconds)
             except TimeoutError:
-                raise Refused(Reason.UPSTREAM_FAILURE, "Every connection to the origin is busy.", 504) from None
+                raise Refused(
+                    Reason.UPSTREAM_FAILURE, "Every connection to the origin is busy.", 504
+                ) from None
             if failure:
                 raise Refused.of(failure.objection)
 

@@ -86,7 +86,8 @@ class Trust:
         # pyOpenSSL has no call of its own for checking the name in a certificate.
         param = _openssl.SSL_get0_param(tls._ssl)
         _openssl.X509_VERIFY_PARAM_set_hostflags(
-            param, _openssl.X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | _openssl.X509_CHECK_FLAG_NEVER_CHECK_SUBJECT
+            param,
+            _openssl.X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | _openssl.X509_CHECK_FLAG_NEVER_CHECK_SUBJECT,
         )
         if address := origin.address:
             accepted = _openssl.X509_VERIFY_PARAM_set1_ip(param, address.packed, len(address.packed))

@@ -47,7 +47,9 @@ class Route:
     @property
     def is_relayed(self) -> bool:
         """The parent gets the request itself, as parents expect for plain HTTP, and not a tunnel."""
-        return bool(self.parent and not self.addresses and self.origin.scheme == "http" and not self.websocket)
+        return bool(
+            self.parent and not self.addresses and self.origin.scheme == "http" and not self.websocket
+        )
 
 
 def _failure(detail: str, status: int | None = None) -> Refused:

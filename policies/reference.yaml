@@ -1,0 +1,67 @@
+# yaml-language-server: $schema=policy.schema.json
+#
+# Every key of a policy but the single limits. All are optional, and docs/policy.md explains each.
+# It loads as it stands: keys that need a secret or a file of yours are commented out.
+# Any `value`, `url`, `secret` or `token` can be given as `..._env` or `..._file` instead.
+version: 1
+
+network:
+  resolvers: []                          # such as ["10.1.0.2", "127.0.0.1:5353"]; empty means the system's
+  allow_private:
+    - hosts: [wiki.corp.example, "*.dev.corp.example"]
+      addresses: [10.1.0.0/16, "127.0.0.1:3000"]
+  # upstream_ca: corp-ca.pem             # paths are relative to this file
+  # parent_proxy: {url_env: CORP_PROXY, resolve: local}
+
+limits:
+  request_body_bytes: 33554432           # policy.schema.json lists the rest, with their defaults
+
+alerts:
+  webhooks:
+    # - {url: "https://hooks.example/outgate", secret_env: HOOK_SECRET, events: [canary, taint, approval]}
+    # - {url_env: SLACK_WEBHOOK, format: slack}
+
+groups:
+  fonts: [https://fonts.googleapis.com, https://fonts.gstatic.com]
+  static: ["*.cdn.example", "group:fonts"]
+
+canaries:                                # watched in every task
+  - {name: decoy-key, value: h4Tn8WqZ2xLc7VbK5rMd, home: "https://wiki.corp.example"}
+
+credentials:
+  # shop-login: {origin: "https://shop.example", value_file: shop-password.txt, fields: [pin]}
+
+profiles:
+  # Every scope key. Those that are not lists of rules have their defaults.
+  full:
+    origins:
+      - shop.example                     # HTTPS on 443, the host and its subdomains
+      - "*.partner.example"              # subdomains only
+      - shop.example:8443                # as the first, on that port
+      - https://wiki.corp.example        # exactly this origin
+      - http://legacy.example:8080       # plain HTTP is always spelled out
+      - {origin: docs.example, methods: [GET], paths: ["/manual/*"]}
+    assets: ["group:static"]
+    unscanned: [https://api.model.example]
+    mode: action                         # or read-only
+    enforce: true                        # false alerts where it would refuse
+    taint: block                         # or alert, or ignore
+    flows:
+      - {from: "https://wiki.corp.example", to: shop.example}
+    public_forms:
+      - {origin: shop.example, paths: ["/reviews/*"]}
+    page_exemptions: true
+    own_text: []                         # the user's own words, such as a delivery address
+    canaries: []                         # watched in these tasks only
+    on_leak: block                       # or freeze
+    approvals: false
+    sensitive_fields: human              # or allow
+    credentials: []                      # such as [shop-login]
+    downloads: false
+    service_workers: false
+    ttl_seconds: 3600
+    listener: false                      # or auto, or "127.0.0.1:8100"
+    allow_from: []                       # such as [10.2.0.0/24]
+
+tasks:                                   # standing tasks; most tasks come from the admin API
+  # nightly: {profile: full, mode: read-only, token_env: NIGHTLY_TOKEN}

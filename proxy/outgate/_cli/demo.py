@@ -1,0 +1,16 @@
+"""`outgate demo`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)
+
+
+def demo() -> None:
+    """Watch Outgate stop a prompt injection. Runs offline, on sites that it starts itself."""
+    from outgate._demo.story import play
+    from outgate._process import run_process
+
+    if not run_process(play()):
+        raise typer.Exit(1)

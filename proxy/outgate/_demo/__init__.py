@@ -1,0 +1,1 @@
+"""`outgate demo`: a prompt injection, played through the real proxy against sites on loopback."""

@@ -121,7 +121,7 @@ def _pair_up(parts: list[_Node]) -> dict[str, _Node]:
         if not isinstance(key.value, str):
             raise YamlError(key.line, "a key must be text: put quotes round a value that has brackets")
         if first := given.get(key.value):
-            name = f"`{name_field((key.value,))}`" if value.value else "this key"
+            name = f"`{name_field((key.value,))}`" if value.value != "" else "this key"
             raise YamlError(key.line, f"{name} is repeated: it is on line {first.line} too. Merge the two")
         value.line = key.line
         given[key.value] = value
@@ -159,7 +159,7 @@ def _line(event: yaml.Event) -> int:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> YamlError:
-    lines = text.split("\n")
+    lines = re.split("\r\n|[\r\n\x85\u2028\u2029]", text)
     mark = error.problem_mark
     number = min(mark.line, len(lines) - 1) if mark else 0
     line, context = lines[number], error.context or ""

@@ -10,6 +10,8 @@ from outgate_policies.scope_errors import KeyPath, ScopeError
 from outgate_policies.scope_spec import Spec
 
 MAX_FILE_BYTES = 64 * MIB
+# A name that is not found may be the secret itself, under the wrong key. Words seldom mix in digits so.
+_LIKE_A_SECRET = re.compile(r"[^./]*?(?:\d[A-Za-z]{1,8}\d|[a-z]\d{0,8}[A-Z]|\d{6})[^.]{0,4096}")
 
 type Stamp = tuple[int, int, int, int] | None
 
@@ -54,7 +56,8 @@ class Sources:
         try:
             return path, self.read(path)
         except ValueError as error:
-            raise ScopeError(where, f"cannot read {str(path)!r}: {error}") from None
+            shown = "the file that it names" if _LIKE_A_SECRET.fullmatch(name) else repr(str(path))
+            raise ScopeError(where, f"cannot read {shown}: {error}") from None
 
     def optional(self, entry: Spec, key: str, where: KeyPath) -> str | None:
         """The value of `key`, `key_env` or `key_file`, whichever the entry has."""
@@ -87,8 +90,7 @@ class Sources:
             raise ScopeError(where, "expected the name of an environment variable, with no `$`")
         self.variables[name] = None
         if name not in os.environ:
-            # What looks unlike a variable's name may be the secret itself, under the wrong key.
-            shown = name if re.fullmatch(r"[A-Z_]+\d?|[A-Z0-9]*_[A-Z0-9_]*", name) else "that it names"
+            shown = "that it names" if _LIKE_A_SECRET.fullmatch(name) else name
             raise ScopeError(where, f"the environment variable {shown} is not set: export it")
         if re.search("[\ud800-\udfff]", os.environ[name]):
             raise ScopeError(where, f"the environment variable {name} is not UTF-8 text")

@@ -21,7 +21,7 @@ class Gateway:
         self._router = router
 
     async def request(self, exchange: Exchange, flow: Flow, standing: list[Objection]) -> None:
-        """From a request that was identified and read whole, to its response. Any step may raise a refusal."""
+        """From a request that was identified and read whole, to its response. Any step may refuse it."""
         # Scan for canaries and taint, then check the scope.
         await exchange.judge(exchange.request, standing)
         if await _redirected_to_https(exchange, flow):

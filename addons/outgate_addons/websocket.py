@@ -5,7 +5,7 @@ import io
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from wsproto import Connection, ConnectionState, ConnectionType
+from wsproto.connection import Connection, ConnectionState, ConnectionType
 from wsproto.events import BytesMessage, CloseConnection, Event, Message, Ping, Pong, TextMessage
 from wsproto.frame_protocol import CloseReason
 

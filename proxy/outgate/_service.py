@@ -29,6 +29,7 @@ from outgate_policies.origins import InvalidUrl, parse_url
 from outgate_policies.verdict import Reason
 
 _log = logging.getLogger("outgate")
+_RELOAD = {"action": "policy.reload"}
 
 
 @dataclass(frozen=True)
@@ -78,18 +79,14 @@ class Service:
                 policy = await asyncio.to_thread(load_policy, self.settings.policy)
             except UsageError as error:
                 _log.error("the policy was not reloaded, and the last good one stays: %s", error)
-                policy = None
+                event = Event("admin", None, "error", Reason.INTERNAL_ERROR, extra=_RELOAD)
             else:
                 await self.registry.set_policy(policy)
                 _log.info("the policy was reloaded")
-            self.metrics.policy_reloaded(policy is not None)
-            action = {"action": "policy.reload"}
+                event = Event("admin", None, "allow", extra=_RELOAD)
+            self.metrics.policy_reloaded(event.decision == "allow")
             with suppress(Unavailable):
-                await self.events.emit(
-                    Event("admin", None, "allow", extra=action)
-                    if policy
-                    else Event("admin", None, "error", Reason.INTERNAL_ERROR, extra=action)
-                )
+                await self.events.emit(event)
 
     async def _start(self, stack: AsyncExitStack) -> None:
         """The stack takes things down in reverse: ports, open requests, tasks, events, the store."""

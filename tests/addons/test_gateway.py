@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from outgate._lab.websockets import echo
 from tests.support import Response, eventually, reason
 
 
@@ -105,7 +106,7 @@ def test_compressed_text_is_remembered_and_passed_as_it_came(proxy, lab):
 
 def test_websocket_messages_pass_both_ways(proxy, lab):
     chat = lab.site("chat.example")
-    chat.websocket("/")
+    chat.websocket("/", echo)
     websocket = proxy.task(origins=[chat.origin]).websocket(chat)
 
     for message in ("héllo", b"\x00\x01", "x" * 700_000):

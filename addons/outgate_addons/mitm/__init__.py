@@ -1,9 +1,9 @@
 """All use of mitmproxy.
 
-mitmproxy's `Master` forwards a request unless a hook stops it, cannot wait inside a streamed body, and has no
-back-pressure over HTTP/2. So Outgate embeds the layers below it: TLS, HTTP/1 and HTTP/2, one stack to a socket.
-A client's stack and an origin's stack are not connected. Bytes cross only when an addon carries them over, so a
-hook that fails, hangs or is missing forwards nothing.
+mitmproxy's `Master` forwards a request unless a hook stops it, cannot wait inside a streamed body, and has
+no back-pressure over HTTP/2. So Outgate embeds the layers below it: TLS, HTTP/1 and HTTP/2, one stack to a
+socket. A client's stack and an origin's are not connected. Bytes cross only when an addon carries them over,
+so a hook that fails, hangs or is missing forwards nothing.
 
     link        runs one stack over one socket          stream      one message on a link, with back-pressure
     http1/2     the layers, with limits added           tls         contexts and handshakes

@@ -7,8 +7,7 @@ from typing import Protocol
 from mitmproxy import connection
 from mitmproxy.proxy import commands
 from mitmproxy.proxy.context import Context
-from mitmproxy.proxy.layer import Layer
-from mitmproxy.proxy.layers import tls
+from mitmproxy.proxy.layers import modes, tls
 
 from outgate_addons.faults import ClientGone, log_fault
 from outgate_addons.mitm import http1, http2
@@ -73,7 +72,7 @@ class Client(Link):
                 self._start_http1()
             elif self.tls is None:
                 context = Context(self._client, _OPTIONS)
-                Layer(context)  # the TLS layer looks at the layer above it
+                modes.HttpProxy(context)  # the TLS layer looks at the layer above it
                 self.start_tls(tls.ClientTLSLayer(context))
         super().data_received(data)
         if self.closed or self.streams:

@@ -1,8 +1,8 @@
 """Runs one stack of mitmproxy's layers over one socket.
 
-The layers do no I/O: they take events and yield commands. Bytes from the socket go through TLS, if there is any,
-to the HTTP layer, whose events are queued on streams. What the HTTP layer sends is gathered until the event loop's
-next turn, so that a small response is one TLS record and one system call.
+The layers do no I/O: they take events and yield commands. Bytes from the socket go through TLS, if there is
+any, to the HTTP layer, whose events are queued on streams. What the HTTP layer sends is gathered until the
+event loop's next turn, so that a small response is one TLS record and one system call.
 """
 
 import asyncio
@@ -74,7 +74,7 @@ class Link(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._end()
         self.expire_in(None)
-        # The layers refer to each other in cycles, which would keep OpenSSL's buffers until a full collection.
+        # The layers refer to each other, which would keep OpenSSL's buffers until a full collection.
         if self.tls:
             self.tls.__dict__.pop("tls", None)
 

@@ -52,7 +52,8 @@ def pytest_runtest_makereport(item, call):
         report.outcome, report.longrepr = "failed", f"no test is skipped in CI: {report.longrepr[-1]}"
     if report.failed and (lab := item.config.stash.get(_lab, None)):
         for proxy in lab.proxies:
-            report.sections.append((f"outgate serve in {proxy.folder}", proxy.stderr[-4000:]))
+            said = proxy.stderr.replace("outgate: the policy was reloaded\n", "")
+            report.sections.append((f"outgate serve in {proxy.folder}", said[-4000:]))
     return report
 
 

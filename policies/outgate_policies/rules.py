@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from ipaddress import IPv6Address
+from ipaddress import IPv4Address, IPv6Address
 from typing import Literal
 from urllib.parse import unquote
 
@@ -133,6 +133,9 @@ def parse_origin(scheme: str, authority: str) -> Origin:
             raise InvalidUrl
     except InvalidUrl:
         raise RuleError(f"not a valid host with an optional port from 1 to 65535: {_SPELLINGS}") from None
+    # `192.168.1` is no range, `8080` no port, and `010.0.0.1` is octal.
+    if isinstance(origin.address, IPv4Address) and authority.partition(":")[0].rstrip(".") != origin.host:
+        raise RuleError(f"browsers read this as the address {origin.host}: write that, if you mean it")
     return origin
 
 

@@ -23,6 +23,11 @@ _NARROWING_KEYS = {"methods", "paths", "profile"}
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _NUMBER = re.compile(r"-?[0-9][0-9_]{0,24}(\.[0-9]{1,24})?")
+_PASTED = {
+    r"^```": "a Markdown fence: take it out",
+    r"^[^#\n]*[\u00a0\u200b\u202f\u3000]": "a no-break or other special space: type a plain one",
+    r"^[^#\n]*[\u2018\u2019\u201c\u201d]": "curly quotes: type straight ones",
+}
 
 
 class YamlError(ValueError):
@@ -115,6 +120,15 @@ class Document:
         return _Node(line, node.value, node.plain, node.size)
 
 
+def pasting_hint(text: str) -> str:
+    """A sentence to add to any error: these come with text from a web page, and are hard to see."""
+    for pattern, what in _PASTED.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
+            return f". Line {line} has {what}"
+    return ""
+
+
 def _pair_up(parts: list[_Node]) -> dict[str, _Node]:
     given: dict[str, _Node] = {}
     for key, value in zip(parts[::2], parts[1::2], strict=True):
@@ -141,7 +155,7 @@ def _to_data(node: _Node, path: KeyPath) -> object:
         return {key: _to_data(part, (*path, key)) for key, part in value.items()}
     if isinstance(value, list):
         return [_to_data(part, (*path, index)) for index, part in enumerate(value)]
-    if not node.plain:
+    if not node.plain and (path, value) != (("version",), "1"):
         return value
     if value in _NULLS:
         if path and path[-1] in _NARROWING_KEYS:

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,7 +11,7 @@ from cryptography import x509
 from pydantic import ValidationError
 
 from outgate._errors import UsageError
-from outgate._policy.document import Document, YamlError
+from outgate._policy.document import Document, YamlError, pasting_hint
 from outgate._policy.models import (
     CanaryEntry,
     ParentEntry,
@@ -38,7 +37,7 @@ from outgate_policies.policy import (
 from outgate_policies.rules import Rule
 from outgate_policies.scope import Canary
 from outgate_policies.scope_errors import KeyPath, ScopeError, explain, unknown
-from outgate_policies.scope_spec import CanarySpec, ScopeKeys, ScopeSpec, parse_scope
+from outgate_policies.scope_spec import CanarySpec, ScopeKeys, ScopeSpec
 
 MAX_GROUP_DEPTH = 16
 _TOKEN = re.compile(r"[!-~]{8,1024}")
@@ -56,36 +55,13 @@ def read_policy(sources: Sources, shown: Path) -> Policy:
     except ValueError as error:
         raise UsageError(f"cannot read the policy {shown}: {error}") from None
     try:
-        document = Document(text)
+        return _build(_validate(Document(text).data), sources)
     except YamlError as error:
-        raise UsageError(f"{shown}:{error.line}: {error}") from None
-    try:
-        return _build(_validate(document.data), sources)
+        line, problem = error.line, str(error)
     except ScopeError as error:
-        raise UsageError(f"{shown}:{document.line_of(error.path)}: {error}") from None
-
-
-def scope_from_flags(policy: Policy, profile: str | None, allow: Iterable[str] | None) -> ScopeSpec:
-    """The scope of `--profile` and `--allow`, whose rules are added to the profile's origins."""
-    if profile is not None and profile not in policy.profiles:
-        hint = "" if policy.files else ", and give that file with --policy"
-        raise UsageError(f"--profile: {unknown('profile', profile, list(policy.profiles))}{hint}")
-    given: dict[str, object] = {} if profile is None else {"profile": profile}
-    rules = list(allow or ())
-    if rules:
-        given["origins"] = [*rules, *(policy.profiles[profile].origins if profile else ())]
-    try:
-        spec = parse_scope(given)
-        policy.compile(spec)
-    except ScopeError as error:
-        index = error.path[1]
-        which = (
-            f" (rule {index + 1})"
-            if len(rules) > 1 and error.path[0] == "origins" and isinstance(index, int)
-            else ""
-        )
-        raise UsageError(f"--allow{which}: {error.message}") from None
-    return spec
+        # Parsed again, so that a valid policy with many canaries need not keep its whole tree meanwhile.
+        line, problem = Document(text).line_of(error.path), str(error)
+    raise UsageError(f"{shown}:{line}: {problem}{pasting_hint(text)}")
 
 
 def _validate(data: object) -> PolicyFile:

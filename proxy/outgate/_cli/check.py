@@ -22,7 +22,7 @@ def register(app: typer.Typer) -> None:
 def check(
     urls: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[URL... | -]", help="URLs, or - to read one from each line of input."),
+        typer.Argument(metavar="URL", help="URLs, or - to read one from each line of input."),
     ] = None,
     policy: PolicyOption = None,
     profile: ProfileOption = None,
@@ -94,4 +94,5 @@ def _contents(policy: "Policy") -> str:
         "credentials": policy.credentials,
         "webhooks": policy.webhooks,
     }
-    return ", ".join(f"{kind} {len(entries)}" for kind, entries in counts.items())
+    listed = ", ".join(f"{kind} {len(entries)}" for kind, entries in counts.items() if entries)
+    return listed or "it has no profile or task, so by itself it allows nothing"

@@ -11,10 +11,9 @@ from outgate_policies.scope_spec import ScopeSpec, parse_scope
 def scope_from_flags(policy: Policy, profile: str | None, allow: Iterable[str] | None) -> ScopeSpec:
     """The rules of `--allow` are added to the profile's origins."""
     if profile is not None and profile not in policy.profiles:
-        problem = unknown("profile", profile, list(policy.profiles))
-        raise UsageError(
-            f"--profile: {problem if policy.files else 'give its policy too, with --policy FILE'}"
-        )
+        if not policy.files:
+            raise UsageError("--profile: give the file that defines it too, with --policy FILE")
+        raise UsageError(f"--profile: {unknown('profile', profile, list(policy.profiles))}")
     given: dict[str, object] = {} if profile is None else {"profile": profile}
     rules = list(allow or ())
     if rules:

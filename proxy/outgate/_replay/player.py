@@ -1,0 +1,130 @@
+"""Plays one recording as one task, taking the gateway's steps in the gateway's order."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from outgate._har import Entry, Message
+from outgate_policies.access import https_redirect
+from outgate_policies.addresses import check_addresses
+from outgate_policies.decide import decide, is_leak, weigh
+from outgate_policies.downloads import check_download
+from outgate_policies.events import Event, describe
+from outgate_policies.leaks import CanarySet, Scan, Unreadable, Watch
+from outgate_policies.messages import Request
+from outgate_policies.policy import Policy
+from outgate_policies.rules import Rule
+from outgate_policies.scope import Scope
+from outgate_policies.verdict import Objection, Reason, Verdict
+
+_UNREADABLE = Objection(Reason.UPSTREAM_FAILURE, "The response's encoding cannot be undone.")
+_CHUNK_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    entry: Entry
+    verdict: Verdict
+    event: Event
+    """All that may be shown of it."""
+
+
+class Player:
+    def __init__(self, policy: Policy, scope: Scope | None, canaries: CanarySet, task: str) -> None:
+        """With no scope, only what a request carries is judged."""
+        self._policy, self._task, self._scoped = policy, task, scope is not None
+        self._scope = scope or Scope(downloads=True, service_workers=True)
+        self._watch = Watch(secrets.token_bytes(32))
+        self._watch.configure(self._scope, canaries, policy.limits)
+        self._frozen = False
+
+    def play(self, entries: list[Entry]) -> Iterator[Outcome]:
+        """An outcome for each request, and for each message that a client sent on an open WebSocket."""
+        if not self._scoped:
+            origins = {entry.request.origin for entry in entries}
+            rules = tuple(Rule(o.scheme, o.host, o.port, "exact") for o in origins if o)
+            self._scope = replace(self._scope, origins=rules)
+        steps: list[tuple[float, Entry, Message | None]] = []
+        for entry in entries:
+            steps += [(entry.time, entry, None), *((m.time, entry, m) for m in entry.messages)]
+        open_sockets: dict[int, Verdict] = {}
+        for time, entry, message in sorted(steps, key=lambda step: step[0]):
+            request = entry.request
+            if message is None:
+                verdict = self._exchange(entry)
+                if verdict.passes and entry.messages:
+                    open_sockets[entry.index] = verdict
+            elif entry.index not in open_sockets:
+                continue
+            elif message.from_client:
+                request = replace(request, kind="message", body=message.payload)
+                verdict = self._message(request, open_sockets[entry.index])
+            else:
+                self._remember(self._watch.read_message(request, message.payload))
+                continue
+            self._frozen |= self._scope.on_leak == "freeze" and is_leak(verdict, self._scope)
+            event = describe(request, verdict, self._task)
+            extra = {**event.extra, "entry": entry.index}
+            yield Outcome(entry, verdict, replace(event, time=time, extra=extra))
+
+    def _exchange(self, entry: Entry) -> Verdict:
+        request, response, scope = entry.request, entry.response, self._scope
+        verdict, scan = self._judge(request)
+        plainly_refused = verdict.decision == "block" and not verdict.findings
+        if plainly_refused and verdict.reason is Reason.ORIGIN_NOT_ALLOWED and https_redirect(request, scope):
+            return Verdict("allow", detail="Redirected to HTTPS.", redacted=verdict.redacted)
+        if verdict.passes and (private := self._check_address(request)):
+            verdict = weigh(verdict, private, scope)
+        if not verdict.passes:
+            return verdict
+        self._remember([scan.sent])
+        if response is None:
+            return verdict
+        if download := check_download(request, response, scope):
+            verdict = weigh(verdict, download, scope)
+        if verdict.passes:
+            try:
+                reader = self._watch.reader(request, response)
+                for start in range(0, len(entry.body) or 1, _CHUNK_BYTES):
+                    self._remember(reader.feed(entry.body[start : start + _CHUNK_BYTES]))
+                self._remember(reader.finish())
+            except Unreadable:
+                return weigh(verdict, _UNREADABLE, scope)
+        return verdict
+
+    def _message(self, request: Request, handshake: Verdict) -> Verdict:
+        verdict, scan = self._judge(request)
+        if verdict.passes:
+            self._remember([scan.sent])
+        return replace(verdict, redacted=verdict.redacted | handshake.redacted)
+
+    def _judge(self, request: Request) -> tuple[Verdict, Scan]:
+        scan = self._watch.scan(request)
+        self._remember([scan.entry])
+        standing = [Objection(Reason.TASK_FROZEN)] if self._frozen else []
+        if self._scoped:
+            standing += self._past_limits(request)
+        return decide(request, self._scope, scan, self._watch.conclude(scan), standing=standing), scan
+
+    def _past_limits(self, request: Request) -> Iterator[Objection]:
+        sizes = {
+            "url_bytes": len(request.target),
+            "header_bytes": sum(len(name) + len(value) + 4 for name, value in request.headers.fields),
+            "websocket_message_bytes" if request.kind == "message" else "request_body_bytes": len(
+                request.body
+            ),
+        }
+        for limit, size in sizes.items():
+            if size > getattr(self._policy.limits, limit):
+                yield Objection(Reason.TOO_LARGE, f"The request is past limits.{limit}.")
+
+    def _check_address(self, request: Request) -> Objection | None:
+        origin = request.origin
+        if not self._scoped or origin is None or origin.address is None:
+            return None
+        return check_addresses(origin, [origin.address], self._policy.allow_private, lambda *_: False)
+
+    def _remember(self, entries: Iterable[bytes | None]) -> None:
+        for entry in entries:
+            if entry:
+                self._watch.apply(entry)

@@ -33,6 +33,13 @@ def end(request):
     return ENDINGS[request.param]
 
 
+@pytest.fixture(autouse=True)
+def _no_ending_is_logged_as_a_bug(proxy):
+    earlier = len(proxy.stderr)
+    yield
+    assert "internal error" not in proxy.stderr[earlier:]
+
+
 def passes(tunnel, site, path):
     with suppress(EOFError, OSError):
         return tunnel.send(f"GET {path} HTTP/1.1\r\nHost: {site.authority}\r\n\r\n").response().is_success

@@ -45,11 +45,20 @@ def pytest_runtest_call(item):
         return (yield)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
-    report = yield
+def _unskipped_in_ci(report):
     if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
         report.outcome, report.longrepr = "failed", f"no test is skipped in CI: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _unskipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = _unskipped_in_ci((yield))
     if report.failed and (lab := item.config.stash.get(_lab, None)):
         for proxy in lab.proxies:
             said = proxy.stderr.replace("outgate: the policy was reloaded\n", "")

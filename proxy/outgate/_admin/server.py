@@ -22,7 +22,7 @@ class _Server(uvicorn.Server):
 
 
 class _Connection(H11Protocol):
-    """uvicorn waits for ever for a request's head, and the descriptors that this holds are the proxy's too."""
+    """uvicorn waits for ever for a request's head, which would use up the proxy's descriptors."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)

@@ -25,7 +25,7 @@ class Task(BaseModel):
     placeholders: dict[str, str]
     """For each of the task's credentials, the stand-in that the agent types."""
     scope: dict[str, Any]
-    """Every key of the scope, with the profile's filled in. Canaries have no value; `own_text` is left out."""
+    """Every key but `own_text`, with the profile's filled in. Canaries have no value."""
     widened: list[str]
     """Origins that a human has added."""
     problem: str | None

@@ -172,7 +172,7 @@ def _prepare(db: Connection) -> None:
 
 def _follow(db: Connection, task: str, position: Position, append: Sequence[bytes]) -> Tail | None:
     row = db.execute(
-        f"SELECT version, generation, (SELECT coalesce(max(number), 0) FROM journals WHERE task = key) {_ONE}",
+        f"SELECT version, generation, (SELECT ifnull(max(number), 0) FROM journals WHERE task = key) {_ONE}",
         (TASKS, task, time.time()),
     ).fetchone()
     if not row:

@@ -5,6 +5,7 @@ meanwhile joins the next call, never the current one: its answer may be older th
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from outgate_addons.ports import Unavailable
 from outgate_policies.leaks import Watch
 
 type Fetch = Callable[[Position, Sequence[bytes]], Awaitable[Tail]]
+
+logger = logging.getLogger(__name__)
 
 _STEP_SECONDS = 0.003
 
@@ -26,7 +29,8 @@ class _Call:
 
 
 class Follower:
-    def __init__(self, watch: Watch, fetch: Fetch) -> None:
+    def __init__(self, task_id: str, watch: Watch, fetch: Fetch) -> None:
+        self._task_id = task_id
         self.watch = watch
         self.lost = False
         self._fetch = fetch
@@ -54,13 +58,13 @@ class Follower:
     async def _follow(self, append: Sequence[bytes]) -> None:
         while True:
             tail = await self._fetch(self._position, append)
-            if self._position.generation not in (0, tail.position.generation):
-                self.watch.forget()
-                self.lost = False
-            if tail.lost and not self.lost:
-                self.watch.mark_lost()
-                self.lost = True
+            if tail.lost:
+                self._lose()
             if tail.position.generation != self._position.generation:
+                # A journal also starts again when it is lost, and then our copy is the best there is.
+                if self._position.generation and not tail.lost:
+                    self.watch.forget()
+                    self.lost = False
                 # Should we be cancelled below, a later reset must still clear what was applied.
                 self._position = Position(tail.position.generation)
             pause_at = time.monotonic() + _STEP_SECONDS
@@ -68,8 +72,17 @@ class Follower:
                 if time.monotonic() > pause_at:
                     await asyncio.sleep(0)
                     pause_at = time.monotonic() + _STEP_SECONDS
-                self.watch.apply(entry)
+                try:
+                    self.watch.apply(entry)
+                except Exception:
+                    self._lose()
             self._position, append = tail.position, ()
             if not tail.more:
                 return
             await asyncio.sleep(0)
+
+    def _lose(self) -> None:
+        if not self.lost:
+            self.lost = True
+            self.watch.mark_lost()
+            logger.warning("the store lost some of what task %s has read: reset the task", self._task_id)

@@ -2,6 +2,7 @@
 
 import hmac
 import os
+import re
 import secrets
 import string
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from outgate._state import StateDir
 
 type Kind = Literal["api", "standing", "process"]
 
+TASK_ID = re.compile("t[0-9a-f]{16}")
 _ALPHABET = string.digits + string.ascii_letters
 
 
@@ -42,6 +44,9 @@ class Keys:
         self._cipher = AESGCM(state.key("task-records"))
         self.marker = _letters(state.key("token-marker"), 16)
         """Starts every token, so that one guard catches them all although only their hashes are kept."""
+
+    def new_id(self) -> str:
+        return f"t{secrets.token_hex(8)}"
 
     def new_token(self) -> str:
         return self.marker + _letters(secrets.token_bytes(32), 32)

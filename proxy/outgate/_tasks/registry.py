@@ -1,6 +1,5 @@
 """What can be done to tasks: create, change, widen, reset and revoke."""
 
-import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -126,7 +125,7 @@ class TaskRegistry(Roster):
         self, kind: Kind, spec: ScopeSpec, launched: bool, announce: Announce
     ) -> tuple[LiveTask, str]:
         scope = self.policy.compile(spec)
-        task_id, token, now = f"t{secrets.token_hex(8)}", self._keys.new_token(), time.time()
+        task_id, token, now = self._keys.new_id(), self._keys.new_token(), time.time()
         lease = now + LEASE_SECONDS if self._store.shared else None
         try:
             port = await self._listening.open(task_id, scope)

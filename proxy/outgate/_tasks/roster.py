@@ -10,7 +10,8 @@ from outgate._errors import UsageError
 from outgate._state import StateDir
 from outgate._store.base import TASKS, Document, Store
 from outgate._tasks.listening import Listeners, Listening
-from outgate._tasks.records import Keys, Record
+from outgate._tasks.records import TASK_ID, Keys, Record
+from outgate._tasks.standing import StandingRecords
 from outgate._tasks.task import LiveTask, NoSuchTask, Surroundings
 from outgate_addons.ports import Task, Unavailable
 from outgate_policies.leaks import CanarySet, Guarded
@@ -22,8 +23,6 @@ logger = logging.getLogger(__name__)
 LEASE_SECONDS = 300
 """How long the task of `--allow` outlives a killed replica."""
 _UPKEEP_SECONDS = 0.2
-_GRACE_SECONDS = 7 * 86400
-"""A standing task that leaves the policy keeps its memory and its freeze for this long, in case of a slip."""
 
 
 class Roster:
@@ -46,8 +45,7 @@ class Roster:
         self._cursor = ""
         self._standing_due = True
         self._catching_up = asyncio.Lock()
-        self._retiring: set[str] = set()
-        """The standing tasks to retire once the policy does not name them."""
+        self._standing = StandingRecords(store, self._keys, state.path)
         self._upkeep: list[asyncio.Task[None]] = []
         store.stored_events = policy.limits.stored_events
 
@@ -127,9 +125,12 @@ class Roster:
 
     async def find(self, task_id: str) -> LiveTask | None:
         task = self._tasks.get(task_id)
-        if (not task and self._store.shared) or (self._standing_due and task_id in self.policy.tasks):
-            # Another replica may have made it a moment ago.
-            await self._catch_up()
+        if not task or not task.alive:
+            if task_id in self.policy.tasks:
+                await self._catch_up()
+            elif self._store.shared and TASK_ID.fullmatch(task_id):
+                # Another replica may have made it, or given it more time, a moment ago.
+                await self._load(task_id)
             task = self._tasks.get(task_id)
         return task if task and task.alive else None
 
@@ -178,16 +179,19 @@ class Roster:
             if changed is None:
                 await self._load_all()
             for task_id in changed or ():
-                if task := self._tasks.get(task_id):
-                    await task.reload()
-                elif document := await self._store.get(TASKS, task_id):
-                    await self._meet(task_id, document)
+                await self._load(task_id)
             if self._cursor == asked:
                 self._cursor = cursor
             if self._standing_due:
                 policy = self.policy
                 await self._follow_standing(policy)
                 self._standing_due = policy is not self.policy
+
+    async def _load(self, task_id: str) -> None:
+        if task := self._tasks.get(task_id):
+            await task.reload()
+        elif document := await self._store.get(TASKS, task_id):
+            await self._meet(task_id, document)
 
     async def _load_all(self) -> None:
         documents = await self._store.documents(TASKS)
@@ -210,30 +214,14 @@ class Roster:
         elif record.kind != "standing":
             self._add(task_id, record, document)
         elif not self._cursor:
-            self._retiring.add(task_id)
+            self._standing.stored.add(task_id)
 
     async def _follow_standing(self, policy: Policy) -> None:
-        for name in self._retiring - policy.tasks.keys():
-            if (document := await self._store.get(TASKS, name)) and not document.expires_at:
-                until = time.time() + _GRACE_SECONDS
-                await self._store.put(
-                    TASKS, name, document.value, replaces=document.version, expires_at=until
-                )
-        self._retiring = set(policy.tasks)
-        for name in policy.tasks:
-            while name not in self._tasks and name in self.policy.tasks:
-                await self._enrol(name)
-
-    async def _enrol(self, name: str) -> None:
-        document = await self._store.get(TASKS, name)
-        record = document and self._keys.unseal(name, document.value)
-        if not document or not record or record.kind != "standing" or document.expires_at:
-            if not record or record.kind != "standing":
-                record = Record("standing", time.time(), lost=document is not None)
-            sealed, version = self._keys.seal(name, record), document.version if document else None
-            document = await self._store.put(TASKS, name, sealed, replaces=version)
-        if document and name in self.policy.tasks:
-            self._unsettled.add(self._add(name, record, document))
+        for name in policy.tasks.keys() - self._tasks.keys():
+            record, document = await self._standing.enrol(name)
+            if name in self.policy.tasks:
+                self._unsettled.add(self._add(name, record, document))
+        await self._standing.retire_all_but(policy.tasks.keys())
 
     async def _settle(self) -> None:
         """Do for each changed task what could not be done on the spot."""

@@ -182,7 +182,7 @@ class LiveTask:
     def _following(self) -> Follower:
         # Made on first use: a replica may never serve most of the tasks that it knows.
         if not self._follower:
-            self._follower = Follower(Watch(self._around.keys.journal_key(self.id)), self._fetch)
+            self._follower = Follower(self.id, Watch(self._around.keys.journal_key(self.id)), self._fetch)
             self._configure(self._follower.watch)
         return self._follower
 

@@ -56,7 +56,7 @@ class CertificateAuthority:
         """The given CA, or else the state folder's own, which is made at the first call."""
         if (cert is None) != (key is None):
             raise UsageError(
-                "--ca-cert and --ca-key go together: give both, or neither to use Outgate's own CA."
+                "--ca-cert and --ca-key go together: give both, or neither for Outgate's own CA."
             )
         trusted, own = state_path / "ca.pem", state_path / "ca-key.pem"
         try:
@@ -73,7 +73,7 @@ class CertificateAuthority:
                 write_atomically(trusted, authority.pem)
         except OSError as error:
             raise UsageError(
-                f"cannot keep the CA in {state_path}: {error.strerror}. Choose another folder with --state-dir."
+                f"cannot keep the CA in {state_path}: {error.strerror}. Choose another --state-dir."
             ) from None
         return authority
 

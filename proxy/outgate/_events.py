@@ -88,8 +88,9 @@ class Events:
                 # The caller is about to refuse it, and no output may say that it passed.
                 event = replace(event, decision="error", reason=Reason.INTERNAL_ERROR)
                 line = encode(event.to_json())
+        queued = self._alerts.notice(event, line)
         self._publish(event, line)
-        if queued := self._alerts.notice(event, line):
+        if queued:
             await queued
         if not logged:
             raise Unavailable("The audit log cannot be written.")

@@ -129,7 +129,7 @@ class Alerts:
         if lane.group is entry:
             lane.group = None
         # A new alert is ours for certain, so its first attempt does not wait for the store.
-        ours = entry.version is None or delay > 0
+        ours = not entry.unclaimed
         wait = FIRST_RETRY_SECONDS
         while True:
             last = self._closing.is_set()

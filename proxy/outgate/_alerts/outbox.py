@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from outgate._store.base import Store
+from outgate._store.base import Document, Store
 from outgate_addons.ports import Unavailable
 
 SPACE = "alerts"
@@ -37,6 +37,8 @@ class Message(BaseModel):
 class Entry:
     message: Message
     version: str | None = None
+    unclaimed: bool = False
+    """Found in the store, where another replica may get to it first."""
     unsaved: bool = True
     finished: bool = False
     """Delivered, given up, or in another process's hands."""
@@ -64,7 +66,7 @@ class Outbox:
                 # Either another process took it over, or the store lost it, or a write of ours that
                 # seemed to fail did not. In doubt, an alert sent twice is better than none.
                 stored = await self._store.get(SPACE, entry.message.id)
-                if stored is None or Message.model_validate_json(stored.value).owner == self._me:
+                if self._is_mine(stored) if stored else not entry.unclaimed:
                     entry.version = stored and stored.version
                     if await self._put(entry):
                         return
@@ -85,8 +87,11 @@ class Outbox:
                 # Without replicas, any other owner was an earlier run.
                 lapsed = not self._store.shared or message.leased_until <= time.time()
                 if lapsed and message.owner != self._me and wanted(message):
-                    entries.append(Entry(message, stored.version))
+                    entries.append(Entry(message, stored.version, unclaimed=True))
         return sorted(entries, key=lambda entry: entry.message.expires_at)
+
+    def _is_mine(self, stored: Document) -> bool:
+        return Message.model_validate_json(stored.value).owner == self._me
 
     async def _put(self, entry: Entry) -> bool:
         message = entry.message
@@ -98,5 +103,5 @@ class Outbox:
             expires_at=message.expires_at,
         )
         if stored:
-            entry.version = stored.version
+            entry.version, entry.unclaimed = stored.version, False
         return stored is not None

@@ -22,6 +22,7 @@ from outgate._errors import UsageError
 
 VERSION = 1
 KEY_PURPOSE = "audit"
+LONGEST_LINE = 16 << 20
 NO_MAC = "0" * 32
 _MAC_KEY = b',"mac":"'
 _CHAIN = re.compile(

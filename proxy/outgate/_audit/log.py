@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from outgate._audit.format import Chain, Head, Link, file_path, head_path, is_torn, list_files
+from outgate._audit.format import LONGEST_LINE, Chain, Head, Link, file_path, head_path, is_torn, list_files
 from outgate._state import sync, write_atomically
 from outgate_policies.limits import Limits
 
@@ -86,19 +86,31 @@ class AuditLog:
                 if first <= synced:
                     break
                 sync(path.parent)
-            expired = [path for _, path in files[: -self._limits().audit_files]]
-            head = replace(self._head, seq=seq, mac=mac)
-            if expired:
-                head = replace(head, first=max(head.first, files[len(expired)][0]))
+            oldest = self._oldest_to_keep(files)
+            head = replace(self._head, first=max(self._head.first, oldest), seq=seq, mac=mac)
             write_atomically(head_path(self._state), self._chain.seal_head(head))
             self._saved = self._head = head
-            for path in expired:
-                path.unlink(missing_ok=True)
+            for first, path in files:
+                if first < oldest:
+                    path.unlink(missing_ok=True)
 
     def close(self) -> None:
         self._close_file()
         if self.needs_checkpoint:
             self.checkpoint()
+
+    def _oldest_to_keep(self, files: list[tuple[int, Path]]) -> int:
+        kept = self._limits().audit_files
+        if len(files) <= kept:
+            return 0
+        # Planted files must not count, or retention would remove the real ones and vouch for it.
+        genuine = []
+        for first, path in files:
+            with path.open("rb") as file:
+                link = self._chain.check(file.readline(LONGEST_LINE))
+            if link and link.seq == first:
+                genuine.append(first)
+        return genuine[-kept] if len(genuine) >= kept else 0
 
     def open(self) -> int:
         if self._saved is None:

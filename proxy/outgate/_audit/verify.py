@@ -3,14 +3,24 @@
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from outgate._audit.format import NO_MAC, VERSION, Chain, Head, Link, head_path, is_torn, list_files
+from outgate._audit.format import (
+    LONGEST_LINE,
+    NO_MAC,
+    VERSION,
+    Chain,
+    Head,
+    Link,
+    head_path,
+    is_torn,
+    list_files,
+)
 from outgate._errors import UsageError
 
 SHOWN_PROBLEMS = 20
-_LONGEST_LINE = 16 << 20
 
 
 @dataclass
@@ -43,7 +53,7 @@ def verify(state: Path, key: bytes, anchor: tuple[int, str] | None = None) -> Re
             )
         walk = _Walk(chain, head, anchor)
         for name, file in files:
-            walk.read(name, iter(lambda: file.readline(_LONGEST_LINE), b""), last=file is files[-1][1])  # noqa: B023
+            walk.read(name, iter(partial(file.readline, LONGEST_LINE), b""), last=file is files[-1][1])
     return walk.finish()
 
 
@@ -52,11 +62,14 @@ def _snapshot(state: Path, chain: Chain, stack: ExitStack) -> tuple[Head | None,
     while True:
         head = chain.read_head(state)
         files: list[tuple[str, BinaryIO]] = []
-        for _, path in list_files(state):
+        listed = list_files(state)
+        for _, path in listed:
             with suppress(FileNotFoundError):
                 files.append((path.name, stack.enter_context(path.open("rb"))))
+        # A listing may miss a file that is being made, and retention may delete one that it named.
+        steady = list_files(state)[: len(listed)] == listed
         again = chain.read_head(state)
-        if (head and head.first) == (again and again.first):
+        if steady and (head and head.first) == (again and again.first):
             return head, files
         stack.close()
 
@@ -77,7 +90,7 @@ class _Walk:
         for number, line in enumerate(lines, 1):
             if link := self._chain.check(line):
                 self._follow(link, f"{name}:{number}")
-            elif last and is_torn(line) and len(line) < _LONGEST_LINE:
+            elif last and is_torn(line) and len(line) < LONGEST_LINE:
                 self._report.notes.append(f"{name}:{number}: torn by a crash, or still being written")
                 return
             else:

@@ -13,6 +13,7 @@ from outgate_addons.mitm import Flow
 from outgate_addons.ports import EventSink, Task, Unavailable
 from outgate_addons.refusals import refusal
 from outgate_policies.access import check_access
+from outgate_policies.credentials import Echoes
 from outgate_policies.decide import is_leak, weigh
 from outgate_policies.events import Event, describe
 from outgate_policies.leaks import Scan
@@ -45,7 +46,9 @@ class Exchange:
     """It has passed the scan and the scope, so a later change of the task must reach it."""
     farewell: Callable[[Verdict], None] | None = None
     """How to tell the client of a refusal once the HTTP response is behind us."""
-    _scan: Scan | None = None
+    echoes: Echoes | None = None
+    """Set where the origin knows a credential that the agent must not see."""
+    scan: Scan | None = None
     _logged: bool = False
     _held: int = 0
 
@@ -68,7 +71,7 @@ class Exchange:
         self.request, self.verdict, self._logged = request, _NOT_JUDGED, False
         started = time.perf_counter()
         async with asyncio.timeout(self.limits.decision_seconds):
-            self.verdict, self._scan = await self.inspector.judge(self.account, request, standing)
+            self.verdict, self.scan = await self.inspector.judge(self.account, request, standing)
         self.events.observe_decision(time.perf_counter() - started)
 
     def require(self, objection: Objection | None = None) -> None:
@@ -86,14 +89,14 @@ class Exchange:
     async def commit(self) -> None:
         """Note what the task is about to send and log the decision. If either fails, nothing is sent."""
         async with asyncio.timeout(self.limits.decision_seconds):
-            if self._scan and self._scan.sent:
-                await self.task.record(self._scan.sent)
+            if self.scan and self.scan.sent:
+                await self.task.record(self.scan.sent)
             try:
                 await self.events.emit(self._event())
             finally:
                 # A later event about this exchange must not count its findings again.
                 self.verdict = Verdict("allow", redacted=self.verdict.redacted)
-                self._scan, self._logged = None, True
+                self.scan, self._logged = None, True
 
     async def guard(self, steps: Callable[["Exchange"], Awaitable[None]]) -> None:
         """Run the steps. However they fail, the failure is logged and the client is told."""

@@ -1,14 +1,18 @@
 """The way of a request. This is the only code that carries a request to an origin."""
 
+import asyncio
 from dataclasses import replace
 
 from outgate_addons import websocket
 from outgate_addons.exchange import Exchange
 from outgate_addons.faults import ClientGone, Refused
+from outgate_addons.gate import Gate
 from outgate_addons.mitm import Call, Fields, Flow, Route
+from outgate_addons.ports import Registry
 from outgate_addons.rewrite import outgoing_fields, outgoing_target, returned_fields
 from outgate_addons.routing import Router
 from outgate_policies.access import https_redirect
+from outgate_policies.credentials import Echoes, fill, grants_at
 from outgate_policies.downloads import check_download
 from outgate_policies.messages import Headers, Request, Response
 from outgate_policies.verdict import Objection, Reason, Verdict
@@ -17,7 +21,9 @@ _REPEATABLE = frozenset({"GET", "HEAD", "OPTIONS"})
 
 
 class Gateway:
-    def __init__(self, router: Router) -> None:
+    def __init__(self, registry: Registry, gate: Gate, router: Router) -> None:
+        self._registry = registry
+        self._gate = gate
         self._router = router
 
     async def request(self, exchange: Exchange, flow: Flow, standing: list[Objection]) -> None:
@@ -26,6 +32,9 @@ class Gateway:
         await exchange.judge(exchange.request, standing)
         if await _redirected_to_https(exchange, flow):
             return
+
+        # Ask a human, if one is needed.
+        approved = await self._gate.review(exchange, flow)
         exchange.require()
         exchange.cleared = True
         flow.allow_interruption()
@@ -35,19 +44,25 @@ class Gateway:
         if request.origin is None:
             raise Refused(Reason.INVALID_URL)
         route = await self._router.route(request.origin, http2=flow.is_http2, websocket=request.is_websocket)
+
+        # Fill in credentials. The exchange keeps the request as it was, so no real value reaches a log.
+        if grants := grants_at(request.origin, exchange.task.placeholders, self._registry.policy.credentials):
+            request, exchange.echoes = await asyncio.to_thread(fill, request, grants), Echoes(grants)
+
+        # Dial, log the decision, and send.
         call = await _dial(exchange, route)
         try:
             await exchange.commit()
             try:
                 response, reason = await _send(exchange, call, request)
             except Refused:
-                if not (call.may_retry and request.method in _REPEATABLE):
+                if approved or not (call.may_retry and request.method in _REPEATABLE):
                     raise
                 stale, call = call, await _dial(exchange, route)
                 stale.release()
                 response, reason = await _send(exchange, call, request)
             # A response may stream for hours, and the body is no longer needed.
-            exchange.request = request = replace(request, body=b"")
+            exchange.request = request = replace(exchange.request, body=b"")
             exchange.free()
 
             # Remember the response's text, then release it.
@@ -94,6 +109,8 @@ async def _send(exchange: Exchange, call: Call, request: Request) -> tuple[Respo
         request.body,
         seconds,
     )
+    if exchange.echoes:
+        reason, fields = exchange.echoes.replace(reason), exchange.echoes.replace_in(fields)
     response = Response(status, Headers(fields))
     if status == 101 and not (
         request.is_websocket and response.headers.get("upgrade").lower() == "websocket"
@@ -108,9 +125,17 @@ async def _release(
     exchange: Exchange, flow: Flow, call: Call, response: Response, reason: bytes, fields: Fields
 ) -> None:
     task, seconds = exchange.task, exchange.limits.stream_idle_seconds
-    reader = task.watch.reader(exchange.request, response)
+    reader, echoes = task.watch.reader(exchange.request, response), exchange.echoes
     chunk = call.take()
+    if echoes and (chunk or not call.ended):
+        if response.headers.get("content-encoding").lower() not in ("", "identity"):
+            raise Refused(
+                Reason.UPSTREAM_FAILURE, "The origin compressed an answer that may hold a credential."
+            )
+        fields = [field for field in fields if field[0].lower() != b"content-length"]
     while True:
+        if echoes:
+            chunk = echoes.feed(chunk, last=call.ended)
         await exchange.inspector.remember(task, reader.feed(chunk))
         if ended := call.ended:
             await exchange.inspector.remember(task, reader.finish())
@@ -121,6 +146,6 @@ async def _release(
         except TimeoutError:
             raise ClientGone from None
         if ended:
-            flow.finish(call.trailers)
+            flow.finish(echoes.replace_in(call.trailers) if echoes else call.trailers)
             return
         chunk = await call.read(seconds)

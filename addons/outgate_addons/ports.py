@@ -1,16 +1,18 @@
 """What the addons need from the service. They get each of these as an argument."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
 from outgate_policies.events import Event
+from outgate_policies.gate.questions import Question
 from outgate_policies.leaks import CanarySet, Watch
 from outgate_policies.origins import Address
 from outgate_policies.policy import Policy
 from outgate_policies.scope import Scope
+from outgate_policies.verdict import Objection
 
 
 class Unavailable(Exception):
@@ -36,6 +38,10 @@ class Task(Protocol):
 
     @property
     def watch(self) -> Watch: ...
+
+    @property
+    def placeholders(self) -> Mapping[str, str]:
+        """The stand-in for each credential that the task may use, by name."""
 
     @property
     def frozen(self) -> bool: ...
@@ -72,6 +78,11 @@ class Registry(Protocol):
 
     def subscribe(self, changed: Callable[[Task], None]) -> None:
         """Call back within a second when a task ends, freezes or gets another scope, on any replica."""
+
+
+class Approvals(Protocol):
+    async def ask(self, task: Task, question: Question, about: Event) -> Objection | None:
+        """Wait for a person. None means approved. `about` is the request as events may show it."""
 
 
 class Resolver(Protocol):

@@ -1,6 +1,7 @@
 """The proxy as a whole: it takes connections, and cuts them when their task changes or it stops."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
@@ -8,11 +9,12 @@ from typing import Any
 from outgate_addons.accounts import Account, Buffers
 from outgate_addons.exchange import Exchange
 from outgate_addons.faults import Refused
+from outgate_addons.gate import Gate
 from outgate_addons.gateway import Gateway
 from outgate_addons.inspector import Inspector, standing_of
 from outgate_addons.logins import Logins, may_use_listener
 from outgate_addons.mitm import Certificates, Client, Flow
-from outgate_addons.ports import Authority, EventSink, Registry, Resolver, Task, Unavailable
+from outgate_addons.ports import Approvals, Authority, EventSink, Registry, Resolver, Task, Unavailable
 from outgate_addons.routing import Router
 from outgate_addons.session import Session
 from outgate_policies.events import Event
@@ -21,6 +23,7 @@ from outgate_policies.origins import Address
 from outgate_policies.verdict import Reason
 
 _ANONYMOUS_CONNECTIONS = 1024
+_CLOSING_SOCKETS = 4096
 _LAST_WORDS_SECONDS = 0.25
 
 
@@ -30,6 +33,7 @@ class Proxy:
         registry: Registry,
         resolver: Resolver,
         events: EventSink,
+        approvals: Approvals,
         authority: Authority,
         is_own: Callable[[Address, int], bool],
     ) -> None:
@@ -37,7 +41,7 @@ class Proxy:
         self.registry = registry
         self.ca_pem = authority.pem
         self.logins = Logins(registry)
-        self.gateway = Gateway(Router(registry, resolver, is_own))
+        self.gateway = Gateway(registry, Gate(registry, approvals), Router(registry, resolver, is_own))
         self._events = events
         self._certificates = Certificates(authority)
         self._inspector = Inspector(registry)
@@ -47,6 +51,7 @@ class Proxy:
         self._clients: set[Client] = set()
         self._on_listeners: set[Client] = set()
         self._anonymous: dict[Client, None] = {}  # oldest first
+        self._closing: deque[asyncio.Transport] = deque()
         self._jobs: set[asyncio.Task[None]] = set()
         self._full = False
         registry.subscribe(self._task_changed)
@@ -112,6 +117,10 @@ class Proxy:
         self._clients.discard(client)
         self._on_listeners.discard(client)
         self._anonymous.pop(client, None)
+        # A socket stays open for a while so that its client can read a refusal, and no limit counts it.
+        self._closing.append(client.transport)
+        if len(self._closing) > _CLOSING_SOCKETS:
+            self._closing.popleft().abort()
 
     async def _report_full(self) -> None:
         detail = "Too many connections are open, so those with no login are being closed."

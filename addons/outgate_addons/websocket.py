@@ -2,14 +2,17 @@
 
 import asyncio
 import io
+import zlib
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import replace
 
 from wsproto.connection import Connection, ConnectionState, ConnectionType
 from wsproto.events import BytesMessage, CloseConnection, Event, Message, Ping, Pong, TextMessage
-from wsproto.frame_protocol import CloseReason
+from wsproto.extensions import Extension
+from wsproto.frame_protocol import CloseReason, Opcode, RsvBits
 
-from outgate_addons.bodies import NO_ROOM
+from outgate_addons.bodies import NO_ROOM, REFUSED_BODY_BYTES
 from outgate_addons.exchange import Exchange
 from outgate_addons.faults import ClientGone, Refused
 from outgate_addons.mitm import Call, Fields, Flow, Stream
@@ -22,6 +25,36 @@ _MALFORMED = Objection(
 )
 
 
+class _Tap(Extension):
+    """Keeps the unmasked payload of a frame that is rejected, for the scan. It agrees to no extension."""
+
+    name = "tap"
+    _payload = b""
+    _compressed = False
+
+    def enabled(self) -> bool:
+        return True
+
+    def offer(self) -> bool:
+        return False
+
+    def frame_inbound_header(
+        self, proto: object, opcode: Opcode, rsv: RsvBits, payload_length: int
+    ) -> RsvBits:
+        self._payload, self._compressed = b"", any(rsv)
+        return rsv
+
+    def frame_inbound_payload_data(self, proto: object, data: bytes) -> bytes | CloseReason:
+        self._payload = data
+        return CloseReason.PROTOCOL_ERROR if self._compressed else data
+
+    def rejected(self) -> bytes:
+        if self._compressed:
+            with suppress(zlib.error):
+                return zlib.decompressobj(-zlib.MAX_WBITS).decompress(self._payload, REFUSED_BODY_BYTES)
+        return bytes(self._payload)
+
+
 class _Peer:
     """One end of the WebSocket."""
 
@@ -29,7 +62,8 @@ class _Peer:
         self._exchange = exchange
         self._flow = flow
         self._stream = stream
-        self._frames = Connection(role)
+        self._tap = _Tap()
+        self._frames = Connection(role, [self._tap])
         self._writing = asyncio.Lock()
         self._message = io.BytesIO()
 
@@ -52,10 +86,11 @@ class _Peer:
                     if event.message_finished or defect:
                         yield event, self._message.getvalue(), defect
                         self.discard()
+                    await asyncio.sleep(0)  # one read may hold 40,000 empty fragments
                 elif isinstance(event, CloseConnection):
                     # wsproto reports its own parse errors as a close that leaves the state open.
                     if self._frames.state is ConnectionState.OPEN or self._message.tell():
-                        yield event, self._message.getvalue() + data, _MALFORMED
+                        yield event, self._message.getvalue() + self._tap.rejected() + data, _MALFORMED
                     else:
                         yield event, (event.reason or "").encode(), None
                     return
@@ -109,6 +144,8 @@ async def relay(exchange: Exchange, flow: Flow, call: Call, fields: Fields) -> N
             flow.client.close()
         except Exception as error:
             flow.fail(error)  # raised once the client's pending messages have been scanned
+        except asyncio.CancelledError:
+            flow.fail(Refused(Reason.INTERNAL_ERROR, "A step was cancelled."))
 
     flow.switch(fields)
     flow.client.expire_in(exchange.limits.stream_idle_seconds)
@@ -157,11 +194,13 @@ async def _carry_in(exchange: Exchange, handshake: Request, origin: _Peer, clien
             await origin.send(event.response())
             await client.send(Ping())
         elif isinstance(event, Message | CloseConnection):
+            if exchange.echoes:
+                payload = exchange.echoes.replace(payload)
             await exchange.inspector.remember(task, task.watch.read_message(handshake, payload))
             if isinstance(event, Message):
                 await client.send(_whole(event, payload))
             else:
-                client.close(event.code, event.reason)
+                client.close(event.code, payload.decode(errors="ignore") or None)
                 origin.close(event.code)
 
 

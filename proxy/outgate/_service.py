@@ -11,6 +11,7 @@ from typing import BinaryIO
 from urllib.parse import quote
 
 from outgate._admin import Admin, admin_app, own_tokens, probes_app, serve_admin
+from outgate._approvals import ApprovalDesk
 from outgate._ca import CertificateAuthority
 from outgate._errors import UsageError
 from outgate._events import Events
@@ -114,7 +115,8 @@ class Service:
         self.metrics.tasks_active.set_function(lambda: registry.count)
         self.events = Events(self.state, self.store, self.metrics, lambda: registry.policy, settings.out)
         resolver = DnsResolver(lambda: registry.policy)
-        self.proxy = Proxy(registry, resolver, self.events, self.ca, self._sockets.is_own)
+        approvals = ApprovalDesk(self.store, self.state, registry, self.events)
+        self.proxy = Proxy(registry, resolver, self.events, approvals, self.ca, self._sockets.is_own)
         await self.events.start()
         stack.push_async_callback(self.events.close)
         await registry.start()
@@ -124,6 +126,7 @@ class Service:
             registry,
             self.store,
             self.events,
+            approvals,
             self.metrics,
             self.ca.pem,
             tokens,

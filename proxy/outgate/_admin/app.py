@@ -5,12 +5,12 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI
 
-from outgate._admin import events, probes, tasks
+from outgate._admin import approvals, events, probes, tasks
 from outgate._admin.context import Admin, allow
 from outgate._admin.errors import explain_errors
 from outgate_policies.scope import ScopeSpec
 
-ROUTERS = (probes.router, tasks.router, events.router)
+ROUTERS = (probes.router, tasks.router, events.router, approvals.router)
 
 
 def admin_app(admin: Admin) -> FastAPI:

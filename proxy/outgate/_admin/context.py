@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from outgate._admin.tokens import Failures, role_of
+from outgate._approvals import ApprovalDesk
 from outgate._events import Events
 from outgate._metrics import Metrics
 from outgate._store import Store
@@ -32,6 +33,7 @@ class Admin:
     registry: TaskRegistry
     store: Store
     events: Events
+    approvals: ApprovalDesk
     metrics: Metrics
     ca_pem: bytes
     tokens: Mapping[str, str] = field(repr=False)

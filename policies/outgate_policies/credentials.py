@@ -1,0 +1,147 @@
+"""Puts a credential's real value in place of its placeholder, and the placeholder back in place of an echo."""
+
+import json
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from html.entities import codepoint2name
+from urllib.parse import quote_plus
+
+from outgate_policies.gate.forms import Syntax, boundary_of, declared_syntax, fields_in
+from outgate_policies.gate.sensitive import is_password
+from outgate_policies.messages import Headers, Request
+from outgate_policies.origins import Origin
+from outgate_policies.policy import Credential
+
+type Grant = tuple[str, Credential]
+"""A task's placeholder, and what it stands for."""
+
+_AUTHORISATION = frozenset({"authorization", "x-api-key", "api-key", "x-auth-token", "private-token"})
+# A compressed or partial answer could carry the value past the search for echoes.
+_HIDES_ECHOES = frozenset({b"accept-encoding", b"range", b"if-range"})
+_LONGEST_SPELLING = 20
+_LEAST_BASE64 = 8
+
+
+def grants_at(
+    origin: Origin | None, placeholders: Mapping[str, str], credentials: Mapping[str, Credential]
+) -> tuple[Grant, ...]:
+    granted = ((placeholder, credentials.get(name)) for name, placeholder in placeholders.items())
+    return tuple((placeholder, c) for placeholder, c in granted if c and c.origin == origin)
+
+
+def fill(request: Request, grants: Sequence[Grant]) -> Request:
+    """The request as its origin gets it. A placeholder in any other place than these stays as it is."""
+    fields = [field for field in request.headers.fields if field[0].lower() not in _HIDES_ECHOES]
+    if request.method != "TRACE":
+        fields = [(name, _fill_header(name.decode().lower(), value, grants)) for name, value in fields]
+    fields.append((b"Accept-Encoding", b"identity"))
+    return replace(request, headers=Headers(fields), body=_fill_body(request, grants))
+
+
+def _fill_header(name: str, value: bytes, grants: Sequence[Grant]) -> bytes:
+    scheme, space, given = value.rpartition(b" ")
+    for placeholder, credential in grants:
+        if name not in _AUTHORISATION and name not in map(str.lower, credential.fields):
+            continue
+        stand_in, real = placeholder.encode(), credential.value.encode()
+        if given == stand_in and not re.search(rb"[\x00\r\n]", real):
+            return scheme + space + real
+        if scheme.lower() == b"basic":
+            try:
+                login = b64decode(given, validate=True).split(b":", 1)
+            except ValueError:
+                return value
+            given = b64encode(b":".join(real if part == stand_in else part for part in login))
+    return scheme + space + given
+
+
+def _fill_body(request: Request, grants: Sequence[Grant]) -> bytes:
+    # Only the declared type counts: a pasted text that looks like a login form is still a paste.
+    body, syntax = request.body, declared_syntax(request)
+    if syntax is None or "content-encoding" in request.headers:
+        return body
+    by_placeholder = dict(grants)
+    parts, done = [], 0
+    for field in fields_in(body, syntax, boundary_of(request)):
+        credential = by_placeholder.get(field.value)
+        if credential and (is_password(field.name) or field.name in credential.fields):
+            parts += [body[done : field.span[0]], _encode(credential.value, syntax) or field.value.encode()]
+            done = field.span[1]
+    return b"".join([*parts, body[done:]]) if parts else body
+
+
+def _encode(value: str, syntax: Syntax) -> bytes | None:
+    if syntax == "multipart":
+        # It has no escapes, and the client picks the boundary.
+        return None if "\n--" in f"\n{value}" else value.encode()
+    return (json.dumps(value) if syntax == "json" else quote_plus(value)).encode()
+
+
+class Echoes:
+    """Replaces real values in one response, wherever its chunks are cut."""
+
+    def __init__(self, grants: tuple[Grant, ...]) -> None:
+        self._pattern, self._stand_ins = _search_for(grants)
+        values = [credential.value for _, credential in grants]
+        self._longest = _LONGEST_SPELLING * max(map(len, values))
+        self._one_line = not any("\n" in value for value in values)
+        self._held = b""
+
+    def replace(self, data: bytes) -> bytes:
+        return self._pattern.sub(lambda match: self._stand_ins[(match.lastindex or 1) - 1], data)
+
+    def replace_in(self, fields: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+        return [(self.replace(name), self.replace(value)) for name, value in fields]
+
+    def feed(self, chunk: bytes, *, last: bool) -> bytes:
+        """What may be released. The end of an unfinished line is held, since it may begin a value."""
+        data = self._held + chunk
+        cut = len(data) if last else max(len(data) - self._longest, 0)
+        if self._one_line:
+            cut = max(cut, data.rfind(b"\n") + 1)
+        for match in self._pattern.finditer(data, max(cut - self._longest, 0)):
+            if match.start() < cut < match.end():
+                cut = match.end()
+        self._held = data[cut:]
+        return self.replace(data[:cut])
+
+
+@lru_cache(maxsize=256)
+def _search_for(grants: tuple[Grant, ...]) -> tuple[re.Pattern[bytes], list[bytes]]:
+    patterns, stand_ins = [], []
+    for placeholder, credential in sorted(grants, key=lambda grant: -len(grant[1].value)):
+        patterns.append("".join(map(_spellings, credential.value)))
+        stand_ins.append(placeholder.encode())
+        # As in an echoed Basic login, where the value may start at any of three alignments.
+        for offset in range(3):
+            if len(real := _base64_core(credential.value, offset)) >= _LEAST_BASE64:
+                patterns.append(real.replace("+", "[+-]").replace("/", r"(?:\\?/|_)"))
+                stand_ins.append(_base64_core(placeholder, offset).encode())
+    return re.compile("|".join(f"({pattern})" for pattern in patterns).encode()), stand_ins
+
+
+def _spellings(character: str) -> str:
+    """One character as HTML, JSON, JavaScript or a URL may write it."""
+    if character.isascii() and character.isalnum():
+        return character
+    point, units = ord(character), character.encode("utf-16-be").hex(" ", 2).split()
+    escapes = [
+        "".join(f"%(?:25)?{byte:02x}" for byte in character.encode()),
+        "".join(rf"\\u{unit}" for unit in units),
+        rf"\\x{point:02x}",
+        f"&#0{{0,3}}{point};",
+        f"&#x0{{0,3}}{point:x};",
+        f"&{codepoint2name.get(point, 'apos' if character == "'" else '#')};",
+    ]
+    literal = [json.dumps(character)[1:-1], "\\" + character, character, *(["+"] if character == " " else [])]
+    latin1 = [rf"\x{point:02x}"] if 127 < point < 256 else []
+    return f"(?:(?i:{'|'.join(escapes)})|{'|'.join([*map(re.escape, dict.fromkeys(literal)), *latin1])})"
+
+
+def _base64_core(value: str, offset: int) -> str:
+    """The characters that depend on the value alone, when `offset` bytes stand before it."""
+    size = offset + len(value.encode())
+    return b64encode(bytes(offset) + value.encode()).decode()[(offset * 8 + 5) // 6 : size * 8 // 6]

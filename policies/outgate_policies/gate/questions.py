@@ -1,0 +1,141 @@
+"""Whether a request needs a person, and what they are asked."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Literal
+
+from outgate_policies.addresses import is_private
+from outgate_policies.decide import decide
+from outgate_policies.gate import wording
+from outgate_policies.gate.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
+from outgate_policies.gate.risks import Risk, RiskRule, classify, is_background
+from outgate_policies.gate.sensitive import card_in, is_code
+from outgate_policies.leaks import Scan
+from outgate_policies.limits import Limits
+from outgate_policies.messages import Request
+from outgate_policies.origins import Origin, Url
+from outgate_policies.rules import Rule
+from outgate_policies.scope import Scope
+from outgate_policies.verdict import Objection, Reason, Verdict
+
+type Kind = Literal["widen_scope", "action", "taint", "sensitive_field"]
+
+_CLASSIFIED_FIELDS = 2000
+# What a client changes when it repeats a request, and no origin acts on.
+_VOLATILE = frozenset(
+    b"cache-control pragma priority content-length connection proxy-connection sec-fetch-user sec-fetch-site "
+    b"traceparent tracestate sentry-trace baggage x-request-id".split()
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    kind: Kind
+    risk: Risk
+    origin: Origin
+    summary: str = field(repr=False)
+    quotes: Sequence[wording.Quote] = field(repr=False)
+    fingerprint: bytes = field(repr=False)
+    """Equal for two requests only if one answer may stand for both."""
+
+    @property
+    def unanswered(self) -> Objection:
+        """The objection where there is nobody to ask."""
+        if self.kind == "sensitive_field":
+            return Objection(Reason.NEEDS_HUMAN, "It holds a card number or a one-time code.")
+        return Objection(Reason.NEEDS_HUMAN, f"Its risk class is {self.risk}.")
+
+
+def question_for(
+    request: Request,
+    scope: Scope,
+    scan: Scan | None,
+    verdict: Verdict,
+    risks: Iterable[RiskRule],
+    limits: Limits,
+) -> Question | None:
+    """One question at most, so that one request asks once. None if no answer could change the verdict."""
+    url = request.url
+    if url is None or request.kind != "http" or url.origin in scope.unscanned:
+        return None
+    if verdict.passes:
+        may_ask = scope.approvals or (scope.sensitive_fields == "human" and (request.body or url.query))
+        return _about_action(request, url, scope, verdict, risks, limits) if may_ask else None
+    if not scope.approvals:
+        return None
+    if verdict.reason is Reason.ORIGIN_NOT_ALLOWED and _may_widen(request, url.origin):
+        exact = Rule(url.origin.scheme, url.origin.host, url.origin.port, "exact")
+        if waive_taint(request, replace(scope, origins=(*scope.origins, exact)), scan, verdict).passes:
+            return Question(
+                "widen_scope", "read", url.origin, *wording.widening(url), str(url.origin).encode()
+            )
+    if verdict.reason is Reason.TAINT and waive_taint(request, scope, scan, verdict).passes:
+        return _about_action(request, url, scope, verdict, risks, limits)
+    return None
+
+
+def waive_taint(request: Request, scope: Scope, scan: Scan | None, verdict: Verdict) -> Verdict:
+    """The verdict if a person lets the tainted text go. Every other ground still counts."""
+    findings = [replace(f, blocks=False) if f.reason is Reason.TAINT else f for f in verdict.findings]
+    return decide(request, scope, scan, findings)
+
+
+def _may_widen(request: Request, origin: Origin) -> bool:
+    headers = request.headers
+    if request.is_subresource or request.is_websocket or "prefetch" in headers.get("sec-purpose"):
+        return False
+    if origin.address and is_private(origin.address):
+        return False
+    # Over plain HTTP a browser's images and its own update checks look like navigations, but for this.
+    from_browser = headers.get("user-agent").startswith("Mozilla/")
+    return "sec-fetch-dest" in headers or not from_browser or "text/html" in headers.get("accept")
+
+
+def _about_action(
+    request: Request, url: Url, scope: Scope, verdict: Verdict, risks: Iterable[RiskRule], limits: Limits
+) -> Question | None:
+    body, typed = request.body, not is_background(request)
+    fields: list[Field] = []
+    count, card, code, named = 0, None, False, False
+    for in_body, each in chain(
+        ((False, each) for each in query_fields(request)),
+        ((True, each) for each in body_fields(request, body)),
+    ):
+        card = card or card_in(each, typed=typed and in_body)
+        code = code or is_code(each, typed=typed and in_body)
+        named, count = named or in_body, count + 1
+        if count <= _CLASSIFIED_FIELDS:
+            fields.append(each)
+    sensitive = bool(card or code) and scope.sensitive_fields == "human"
+    if not (sensitive or scope.approvals):
+        return None
+
+    risk = classify(request, url, fields, risks)
+    if count > _CLASSIFIED_FIELDS and risk in ("read", "search"):
+        risk = "submit"  # the field that names the effect may be among those not looked at
+    if card and risk in ("read", "submit"):
+        risk = "purchase"
+    tainted = [] if verdict.passes else [f for f in verdict.findings if f.reason is Reason.TAINT]
+    kind: Kind = "taint" if tainted else "sensitive_field" if sensitive else "action"
+    if kind == "action" and risk in ("read", "search"):
+        return None
+    words = wording.action(request.method, url, risk, fields, b"" if named else body, card, code, tainted)
+    return Question(kind, risk, url.origin, *words, _fingerprint(request, [f.text for f in tainted]))
+
+
+def _fingerprint(request: Request, tainted: Iterable[str]) -> bytes:
+    # A browser picks a new boundary for each attempt. Only where it delimits may it differ.
+    boundary = boundary_of(request) if declared_syntax(request) == "multipart" else b""
+    body = (b"\r\n" + request.body).split(b"\r\n--" + boundary) if boundary else [request.body]
+    parts = [request.method.encode(), str(request.origin).encode(), request.target]
+    for name, value in sorted((name.lower(), value) for name, value in request.headers.fields):
+        if name not in _VOLATILE:
+            parts += [name, b"multipart" if boundary and name == b"content-type" else value]
+    parts += [b"", *(text.encode(errors="replace") for text in sorted(tainted)), b""]
+    digest = hashlib.sha256()
+    for part in chain(parts, body):
+        digest.update(len(part).to_bytes(8))
+        digest.update(part)
+    return digest.digest()

@@ -1,0 +1,175 @@
+"""Asking and answering.
+
+One document stands for one request, whoever repeats it. It is pending until its deadline. Approved, it waits
+for one request to remove it, so that of any number of copies only one is sent. Denied, it stays.
+"""
+
+import asyncio
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import orjson
+
+from outgate._approvals.records import Approval, Seal
+from outgate._state import StateDir
+from outgate._store import Document, Store
+from outgate._tasks import TaskRegistry
+from outgate_addons.inspector import standing_of
+from outgate_addons.ports import EventSink, Task, Unavailable
+from outgate_policies.events import Event
+from outgate_policies.gate.questions import Question
+from outgate_policies.origins import parse_url
+from outgate_policies.verdict import Decision, Objection, Reason
+
+_APPROVALS, _ASKED = "approvals", "asked"
+_POLL_SECONDS = 0.25
+_DENIED_SECONDS = 24 * 3600
+_WIDENED_SECONDS = 10
+
+_TOO_OFTEN = Objection(Reason.RATE_LIMITED, "The task asks more often than limits.approvals_per_minute.")
+_TAKEN = Objection(Reason.NEEDS_HUMAN, "The approval was for one request, and an identical one has used it.")
+_LOST = "This answer did not count: another came first, or the deadline passed."
+
+
+class NoSuchApproval(Exception):
+    pass
+
+
+class AlreadyAnswered(Exception):
+    pass
+
+
+class ApprovalDesk:
+    def __init__(self, store: Store, state: StateDir, registry: TaskRegistry, events: EventSink) -> None:
+        self._store = store
+        self._seal = Seal(state)
+        self._registry = registry
+        self._events = events
+        self._answered = asyncio.Event()
+        self._raising: dict[str, asyncio.Task[bool]] = {}
+
+    async def ask(self, task: Task, question: Question, about: Event) -> Objection | None:
+        key = self._seal.key_of(task.id, question)
+        waited_for: Approval | None = None
+        while not (standing := standing_of(task)):
+            answered = self._answered
+            approval, document = await self._read(key)
+            if waited_for and (approval is None or approval.id != waited_for.id):
+                return Objection(Reason.APPROVAL_TIMEOUT) if time.time() >= waited_for.deadline else _TAKEN
+            if approval is None or document is None:
+                # In a task of its own: copies that arrive together count as one prompt, and a client that
+                # leaves cannot cause a prompt that nobody was told of.
+                if key not in self._raising:
+                    self._raising[key] = asyncio.create_task(
+                        self._raise(key, task, question, about, document)
+                    )
+                    self._raising[key].add_done_callback(lambda _: self._raising.pop(key))
+                if not await asyncio.shield(self._raising[key]):
+                    return _TOO_OFTEN
+                continue
+            waited_for = approval
+            if approval.status == "denied":
+                return Objection(Reason.DENIED_BY_HUMAN)
+            if approval.status == "approved":
+                if approval.kind == "widen_scope":
+                    return None
+                return None if await self._store.delete(_APPROVALS, key, version=document.version) else _TAKEN
+            with suppress(TimeoutError):  # the answer may come through another replica
+                await asyncio.wait_for(answered.wait(), _POLL_SECONDS)
+        return standing
+
+    async def pending(self) -> list[Approval]:
+        """Oldest first."""
+        found = []
+        for key, document in (await self._store.documents(_APPROVALS)).items():
+            approval = self._seal.open(key, document.value)
+            if approval and approval.status == "pending" and await self._is_wanted(approval):
+                found.append(approval)
+        return sorted(found, key=lambda approval: approval.created_at)
+
+    async def answer(self, approval_id: str, *, approve: bool, actor: str) -> Approval:
+        key = approval_id.partition("-")[0]
+        approval, document = await self._read(key)
+        if not (approval and document and approval.id == approval_id and await self._is_wanted(approval)):
+            raise NoSuchApproval
+        if approval.status != "pending":
+            raise AlreadyAnswered
+        answered = replace(approval, status="approved" if approve else "denied", summary="", quotes=[])
+        # An approval is kept for a client that gave up waiting and tries again.
+        seconds = self._registry.policy.limits.approval_seconds if approve else _DENIED_SECONDS
+        # Logged first: an answer that is not in the log is not given.
+        if approve:
+            await self._log(answered, "allow", Reason.NONE, actor=actor)
+        else:
+            await self._log(answered, "block", Reason.DENIED_BY_HUMAN, actor=actor)
+        if approve and approval.kind == "widen_scope":
+            await self._registry.widen(approval.task, parse_url(approval.origin).origin)
+            seconds = _WIDENED_SECONDS
+        sealed, until = self._seal.close(key, answered), time.time() + seconds
+        if not await self._store.put(_APPROVALS, key, sealed, replaces=document.version, expires_at=until):
+            await self._log(answered, "error", Reason.INTERNAL_ERROR, actor=actor, detail=_LOST)
+            raise AlreadyAnswered
+        self._answered.set()
+        self._answered = asyncio.Event()
+        return answered
+
+    async def _raise(
+        self, key: str, task: Task, question: Question, about: Event, old: Document | None
+    ) -> bool:
+        """Put the question, unless the task has asked too often."""
+        if not await self._may_ask(task.id):
+            return False
+        now = time.time()
+        approval = Approval(
+            f"{key}-{secrets.token_hex(4)}",
+            task.id,
+            question.kind,
+            question.risk,
+            str(question.origin),
+            {"method": about.method, "origin": about.origin, "path": about.path},
+            now,
+            now + self._registry.policy.limits.approval_seconds,
+            question.summary,
+            [(label, text) for label, text in question.quotes],
+        )
+        sealed, version = self._seal.close(key, approval), old.version if old else None
+        if await self._store.put(_APPROVALS, key, sealed, replaces=version, expires_at=approval.deadline):
+            try:
+                await self._log(approval, "alert", Reason.NEEDS_HUMAN)
+            except Unavailable:
+                await self._store.delete(_APPROVALS, key)
+                raise
+        return True
+
+    async def _may_ask(self, task_id: str) -> bool:
+        while True:
+            now, document = time.time(), await self._store.get(_ASKED, task_id)
+            times = [then for then in orjson.loads(document.value) if then > now - 60] if document else []
+            if len(times) >= self._registry.policy.limits.approvals_per_minute:
+                return False
+            value, version = orjson.dumps([*times, now]), document.version if document else None
+            if await self._store.put(_ASKED, task_id, value, replaces=version, expires_at=now + 60):
+                return True
+
+    async def _read(self, key: str) -> tuple[Approval | None, Document | None]:
+        document = await self._store.get(_APPROVALS, key)
+        return self._seal.open(key, document.value) if document else None, document
+
+    async def _is_wanted(self, approval: Approval) -> bool:
+        task = await self._registry.find(approval.task)
+        return task is not None and not task.frozen
+
+    async def _log(self, approval: Approval, decision: Decision, reason: Reason, **more: str) -> None:
+        extra = {
+            "approval": approval.id,
+            "status": approval.status,
+            "kind": approval.kind,
+            "risk": approval.risk,
+        }
+        shown = approval.logged
+        event = Event(
+            "approval", approval.task, decision, reason, shown["method"], shown["origin"], shown["path"]
+        )
+        await self._events.emit(replace(event, extra=extra | more))

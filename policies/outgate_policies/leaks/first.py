@@ -60,7 +60,7 @@ def _views(data: bytes) -> Iterator[tuple[str, bytes]]:
     yield "percent", _fold(data)
     for run in re.findall(rb"[\w+/-]{16,}", data):
         for i in range(4):
-            yield "base64", _fold(base64.urlsafe_b64decode(run[i:] + b"AAA==="))
+            yield "base64", _fold(base64.urlsafe_b64decode(run[i:] + b"A" * (-len(run[i:]) % 4)))
     for run in re.findall(rb"(?:[0-9a-fA-F]{2}){8,}", data):
         yield "hex", _fold(bytes.fromhex(run.decode()))
 

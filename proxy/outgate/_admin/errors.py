@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from outgate._tasks import Conflict, NoSuchTask, TooManyTasks
 from outgate_addons.ports import Unavailable
@@ -19,7 +20,7 @@ _MEANINGS = {
     403: "This token may not do that.",
     404: "It does not exist, or it has ended.",
     408: "The body did not arrive in time.",
-    409: "A standing task changes only through the policy file.",
+    409: "It cannot be changed: it is a standing task, or an approval that has its answer.",
     413: "The body is larger than 1 MiB.",
     422: "The request is invalid. `field` says where.",
     429: "Too many wrong tokens from this address, or too many live tasks.",
@@ -43,6 +44,16 @@ def _answer(
     return JSONResponse({"detail": detail, "field": field or None}, status, headers)
 
 
+def _methods(request: Request) -> str:
+    """Starlette names only those of the first route that has the path."""
+
+    def takes(method: str) -> bool:
+        scope = {**request.scope, "method": method}
+        return any(route.matches(scope)[0] is Match.FULL for route in request.app.routes)
+
+    return ", ".join(filter(takes, ("GET", "POST", "PATCH", "DELETE")))
+
+
 async def _explain(request: Request, error: Exception) -> JSONResponse:
     match error:
         case ScopeError():
@@ -51,6 +62,8 @@ async def _explain(request: Request, error: Exception) -> JSONResponse:
             first = error.errors()[0]
             field = name_field(tuple(first["loc"][1:]))
             return _answer(422, f"{field}: {first['msg']}", field)
+        case HTTPException(status_code=405):
+            return _answer(405, "this route takes another method", headers={"Allow": _methods(request)})
         case HTTPException():
             return _answer(error.status_code, error.detail, headers=error.headers)
         case NoSuchTask():

@@ -44,7 +44,6 @@ async def readiness(admin: Service) -> Status:
 @router.get("/metrics", response_class=_MetricsText)
 async def metrics(admin: Service) -> Response:
     """Metrics for Prometheus."""
-    admin.metrics.tasks_active.set(admin.registry.count)
     return _MetricsText(admin.metrics.render())
 
 

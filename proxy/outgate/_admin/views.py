@@ -6,10 +6,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from outgate._tasks import LiveTask, TaskRegistry
-from outgate_policies.scope import ScopeSpec
+from outgate_policies.scope import ScopeSpec, parse_scope
 
 _WRITE_ONLY = {"canaries", "own_text"}
-_DEFAULTS = ScopeSpec().model_dump(mode="json", exclude=_WRITE_ONLY)
+_DEFAULTS = parse_scope({}).model_dump(mode="json", exclude=_WRITE_ONLY)
 
 
 class Task(BaseModel):

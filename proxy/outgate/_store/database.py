@@ -120,24 +120,19 @@ class Database:
     def _disconnect(self) -> None:
         if self._connection:
             self._connection.close()
-        self._connection, self._changes = None, 0
+        self._connection, self._changes = None, -1
 
     def _checkpoint_aside(self) -> None:
         with suppress(sqlite3.Error), closing(self._connect()) as connection:
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
-def touch(connection: sqlite3.Connection) -> None:
-    """A write that changes nothing."""
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    connection.execute(f"PRAGMA user_version = {version:d}")
-
-
 def _restart_log(connection: sqlite3.Connection) -> int:
     connection.commit()
     connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
     # The first write after a checkpoint syncs the log's new header, so it is made here, off the loop.
-    touch(connection)
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    connection.execute(f"PRAGMA user_version = {version:d}")
     return connection.total_changes
 
 

@@ -72,7 +72,7 @@ class RedisStore:
         return Document(value, version.decode(), float(expires_at) if expires_at else None)
 
     async def documents(self, space: str) -> dict[str, Document]:
-        found = {}
+        found: dict[str, Document] = {}
         for keys in batched(
             map(bytes.decode, await self._run(scripts.KEYS, (f"outgate:index:{space}",))), 200
         ):
@@ -92,8 +92,8 @@ class RedisStore:
     ) -> Document | None:
         version = secrets.token_hex(8)
         # A span, not a moment: the server's clock need not agree with ours.
-        life = (repr(expires_at), math.ceil((expires_at - time.time()) * 1000)) if expires_at else ("", "")
-        arguments = (key, value, replaces or "", version, *life, int(new_journal))
+        life = str(math.ceil((expires_at - time.time()) * 1000)) if expires_at else ""
+        arguments = (key, value, replaces or "", version, str(expires_at or ""), life, int(new_journal))
         written = await self._run(scripts.PUT, _keys(space, key), *arguments)
         return Document(value, version, expires_at) if written else None
 

@@ -101,7 +101,7 @@ class _Link(asyncio.Protocol):
     def send(self, command: tuple[Argument, ...]) -> asyncio.Future[Any]:
         if not self.open:
             raise Unavailable("the store closed the connection")
-        self._transport.write(hiredis.pack_command(command))
+        self._transport.write(hiredis.pack_command(command))  # type: ignore[arg-type]
         self._waiting.append((self._ticks, answer := self._loop.create_future()))
         return answer
 

@@ -11,7 +11,7 @@ from typing import Self
 
 from outgate._store.backlog import Backlog, Batch
 from outgate._store.base import FORMAT, PAGE_BYTES, TASKS, Document, Position, Tail, check_format
-from outgate._store.database import Database, touch
+from outgate._store.database import Database
 from outgate_addons.ports import Unavailable
 from outgate_policies.limits import Limits
 
@@ -64,7 +64,7 @@ class SqliteStore:
             db.execute("PRAGMA shrink_memory")
             for table in ("documents", "journals", "events"):
                 db.execute(f"SELECT max(rowid) FROM {table}").fetchone()
-            touch(db)
+            db.execute("UPDATE documents SET generation = generation + 1 WHERE space = 'store'")
 
         if not self._database.path.exists():
             raise Unavailable("the store's file has been removed")

@@ -29,16 +29,16 @@ class _Call:
 
 
 class Follower:
-    def __init__(self, task_id: str, watch: Watch, fetch: Fetch) -> None:
+    def __init__(self, task_id: str, watch: Watch) -> None:
         self._task_id = task_id
         self.watch = watch
         self.lost = False
-        self._fetch = fetch
         self._position = Position()
         self._turn = asyncio.Lock()
         self._next = _Call()
 
-    async def catch_up(self, entry: bytes | None = None) -> None:
+    async def catch_up(self, fetch: Fetch, entry: bytes | None = None) -> None:
+        # `fetch` is not kept: that cycle would hold an ended task's memory until a full collection.
         call = self._next
         if entry:
             call.append.append(entry)
@@ -47,7 +47,7 @@ class Follower:
                 if call is self._next:
                     self._next = _Call()
                 try:
-                    await self._follow(call.append)
+                    await self._follow(fetch, call.append)
                 except Unavailable as error:
                     call.failure = str(error)
                 # Not reached on cancellation, so the next one waiting repeats the call.
@@ -55,9 +55,9 @@ class Follower:
         if call.failure is not None:
             raise Unavailable(call.failure)
 
-    async def _follow(self, append: Sequence[bytes]) -> None:
+    async def _follow(self, fetch: Fetch, append: Sequence[bytes]) -> None:
         while True:
-            tail = await self._fetch(self._position, append)
+            tail = await fetch(self._position, append)
             if tail.lost:
                 self._lose()
             if tail.position.generation != self._position.generation:

@@ -78,6 +78,8 @@ class TaskRegistry(Roster):
         scope = self.policy.compile(parse_scope(task.stored.spec | given))
 
         def change(record: Record) -> Record:
+            # Another change may have come in between, and the two may not go together.
+            self.policy.compile(parse_scope(record.spec | given))
             widened = [] if given.keys() & {"origins", "profile"} else record.widened
             return replace(record, spec=record.spec | given, widened=widened)
 

@@ -83,12 +83,12 @@ class LiveTask:
         if self._around.store.shared or self._resets != self._resets_seen:
             resets = self._resets
             with suppress(NoSuchTask):
-                await self._following().catch_up()
+                await self._following().catch_up(self._fetch)
                 self._resets_seen = resets
 
     async def record(self, entry: bytes) -> None:
         try:
-            await self._following().catch_up(entry)
+            await self._following().catch_up(self._fetch, entry)
         except NoSuchTask:
             # A standing task outlives its login, so text must not be released as if it were remembered.
             raise Unavailable("the task has ended") from None
@@ -182,7 +182,7 @@ class LiveTask:
     def _following(self) -> Follower:
         # Made on first use: a replica may never serve most of the tasks that it knows.
         if not self._follower:
-            self._follower = Follower(self.id, Watch(self._around.keys.journal_key(self.id)), self._fetch)
+            self._follower = Follower(self.id, Watch(self._around.keys.journal_key(self.id)))
             self._configure(self._follower.watch)
         return self._follower
 

@@ -1,6 +1,8 @@
 """The registry over both stores, and between replicas."""
 
 import asyncio
+import gc
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -327,3 +329,25 @@ async def test_a_refresh_and_a_record_are_one_command_each(replicas, monkeypatch
     assert len(sent) == 2
     await asyncio.gather(*(task.refresh() for _ in range(50)))
     assert len(sent) == 4
+
+
+async def test_an_ended_tasks_memory_is_freed_without_a_collection(registry):
+    task, _ = await registry.create(scope())
+    await task.record(b"read")
+    watch, task_id = weakref.ref(task.watch), task.id
+    del task
+    gc.disable()
+    try:
+        await registry.revoke(task_id)
+        await soon(lambda: watch() is None)
+    finally:
+        gc.enable()
+
+
+async def test_two_changes_that_do_not_go_together_are_not_both_made(replicas):
+    task, _ = await replicas[0].create(scope())
+    changes = [scope(origins=["https://mail.example"]), scope(unscanned=["https://mail.example"])]
+    updates = (replica.update(task.id, keys) for replica, keys in zip(replicas, changes, strict=True))
+    results = await asyncio.gather(*updates, return_exceptions=True)
+    assert [isinstance(result, ScopeError) for result in results].count(True) == 1
+    assert (await opened(replicas[0], task.id)).problem is None

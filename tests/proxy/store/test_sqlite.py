@@ -116,3 +116,14 @@ async def test_a_gap_in_a_journal_is_a_loss(processes, path):
 async def test_only_its_owner_may_read_the_file(processes, path):
     await processes.store()
     assert {each.stat().st_mode & 0o777 for each in path.parent.glob(f"{FILE_NAME}*")} == {0o600}
+
+
+async def test_readiness_checks_alone_do_not_grow_the_log_for_ever(processes, path):
+    store = await processes.store()
+    log = path.with_name(f"{FILE_NAME}-wal")
+    await store._database.checkpoint()
+    for _ in range(20):
+        for _ in range(20):
+            await store.ping()
+        await store._database.checkpoint()
+    assert log.stat().st_size < 100 * 4096

@@ -31,6 +31,10 @@ canaries:                                # watched in every task
 credentials:
   # shop-login: {origin: "https://shop.example", value_file: shop-password.txt, fields: [pin]}
 
+risks:                                   # tried before the built-in classes: see docs/approvals.md
+  - {class: purchase, origin: shop.example, methods: [POST], paths: ["/api/v2/commit"]}
+  - {class: delete, fields: ["op=purge"]}
+
 profiles:
   # Every scope key. Those that are not lists of rules have their defaults.
   full:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from outgate_policies.addresses import Grant, parse_endpoint, parse_range
+from outgate_policies.gate.risks import RiskRule
 from outgate_policies.leaks.strength import check_canary
 from outgate_policies.limits import Limits
 from outgate_policies.origins import Origin
@@ -60,6 +61,7 @@ class Policy:
     groups: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
     canaries: tuple[Canary, ...] = ()
     credentials: Mapping[str, Credential] = field(default_factory=dict)
+    risks: tuple[RiskRule, ...] = ()
     profiles: Mapping[str, ScopeSpec] = field(default_factory=dict)
     tasks: Mapping[str, StandingTask] = field(default_factory=dict)
     files: tuple[Path, ...] = ()
@@ -113,13 +115,16 @@ class Policy:
             allow_from=tuple(map(parse_range, spec.allow_from)),
         )
 
+    def expand(self, entry: str | NarrowedRule, path: KeyPath) -> tuple[Rule, ...]:
+        return _expand(entry, path, self._group)
+
     def _group(self, name: str, path: KeyPath) -> tuple[Rule, ...]:
         if name not in self.groups:
             raise ScopeError(path, unknown("group", name, list(self.groups)))
         return self.groups[name]
 
     def _whole_origins(self, text: str, path: KeyPath) -> tuple[Rule, ...]:
-        rules = _expand(text, path, self._group)
+        rules = self.expand(text, path)
         if any(rule.is_narrowed for rule in rules):
             raise ScopeError(path, "this key takes whole origins: name a group with no methods or paths")
         return rules

@@ -188,6 +188,8 @@ def _split(text: str) -> tuple[str, str]:
         raise RuleError(f"a rule cannot be empty: {_SPELLINGS}")
     if "@" in text:  # never quoted: it may be a password
         raise RuleError(f"a rule holds no login or e-mail address: {_SPELLINGS}")
+    if re.search(r"[\u2010-\u201f\u00ab\u00bb]", text):  # valid in a host, but never meant
+        raise RuleError("a rule holds no typographic quote or dash: type plain ones")
     if re.search(r"[\s,;]", text):
         raise RuleError("a rule holds no space or comma: give each host as a rule of its own")
     parts = _PARTS.match(text)

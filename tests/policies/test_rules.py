@@ -106,6 +106,7 @@ def test_spelling_makes_no_difference(typed, clean):
         ("shop.example@evil.example", "no login"),
         ("10.0.0.0/8", "allow_private"),
         ("", "empty"),
+        ("my\u2013shop.example", "typographic"),
         ("192.168.1", "192.168.0.1"),
         ("http://010.0.0.1:81", "8.0.0.1"),
         ("8080", "0.0.31.144"),

@@ -111,6 +111,14 @@ def test_anchors_and_merge_keys_share_settings(folder):
     assert (policy.profiles["b"].taint, policy.profiles["b"].downloads) == ("ignore", True)
 
 
+def test_risks_keep_their_order_and_take_groups(folder):
+    risks = "[{class: send, origin: group:g, methods: [post]}, {class: delete, fields: [op=purge]}]"
+    first, second = load(folder, f"groups: {{g: [a.example]}}\nrisks: {risks}").risks
+    assert (first.risk, first.any_origin, str(first.rules[0])) == ("send", False, "a.example")
+    assert first.rules[0].methods == {"POST"}
+    assert (second.risk, second.any_origin, second.fields) == ("delete", True, ("op=purge",))
+
+
 def test_a_task_with_a_listener_needs_no_token(folder):
     assert len(load(folder, "tasks: {a: {listener: auto}}").tasks["a"].token) > 30
 
@@ -132,6 +140,8 @@ PROFILE = "profiles:\n  a:\n    "
         ("```yaml\nversion: 1\n```", 1, "Line 1 has a Markdown fence"),
         ("version:\u00a01\ngroups: {}", 2, "Line 1 has a no-break"),
         ("groups:\n  a: [\u201ca.example\u201d]", 2, "Line 2 has curly quotes"),
+        ("risks:\n  - class: read", 2, "every request"),
+        ("risks:\n  - {class: buy, methods: [POST]}", 2, "'purchase'"),
         ("version: 2", 1, "expected 1"),
         ("- a.example", 1, "expected keys and values"),
         ("version: 1\n---\ngroups: {}", 2, "one YAML document"),

@@ -24,6 +24,7 @@ from outgate._policy.models import (
 )
 from outgate._policy.sources import Sources
 from outgate_policies.addresses import Grant
+from outgate_policies.gate.risks import RiskRule
 from outgate_policies.origins import InvalidUrl, Url, parse_url
 from outgate_policies.policy import (
     Credential,
@@ -102,6 +103,15 @@ def _build(file: PolicyFile, sources: Sources) -> Policy:
     _check_scopes(policy)
     return replace(
         policy,
+        risks=tuple(
+            RiskRule(
+                entry.risk,
+                policy.expand(entry, ("risks", index)),
+                "origin" not in entry.model_fields_set,
+                tuple(entry.fields),
+            )
+            for index, entry in enumerate(file.risks)
+        ),
         files=tuple(sources.files),
         stamps=tuple(sources.files.values()),
         variables=tuple(sources.variables),

@@ -9,11 +9,21 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from outgate_policies.addresses import parse_endpoint, parse_host, parse_place
+from outgate_policies.gate.risks import Risk
 from outgate_policies.limits import Limits
 from outgate_policies.origins import Origin
 from outgate_policies.rules import parse_rule
 from outgate_policies.scope_errors import unknown
-from outgate_policies.scope_spec import CanaryLabel, RuleSpec, ScopeKeys, Spec, checked_by, group_named
+from outgate_policies.scope_spec import (
+    CanaryLabel,
+    NarrowedRule,
+    RuleSpec,
+    RuleText,
+    ScopeKeys,
+    Spec,
+    checked_by,
+    group_named,
+)
 from outgate_policies.verdict import Reason
 
 WEBHOOK_EVENTS = ["approval", *(reason.value for reason in Reason if reason is not Reason.NONE)]
@@ -131,6 +141,22 @@ class CredentialEntry(Spec):
     """Further fields to fill, beside password fields and authorisation headers."""
 
 
+class RiskEntry(NarrowedRule):
+    """Gives a class to the requests that match all of its other keys. The first entry that matches wins."""
+
+    risk: Risk = Field(alias="class")
+    origin: RuleText = "*"
+    """A rule or a group. Left out, it is every origin on any port."""
+    fields: list[Annotated[str, Field(pattern="^[^=]")]] = Field([], min_length=1)
+    """Fields that the request must have, each as `name` or `name=value`."""
+
+    @model_validator(mode="after")
+    def _names_some_requests(self) -> "RiskEntry":
+        if self.model_fields_set == {"risk"}:
+            raise ValueError("this would class every request: add `origin`, `methods`, `paths` or `fields`")
+        return self
+
+
 class ProfileEntry(ScopeKeys):
     """A scope that tasks start from."""
 
@@ -158,5 +184,6 @@ class PolicyFile(Section):
     canaries: list[CanaryEntry] = []
     """Decoys watched in every task."""
     credentials: dict[Name, CredentialEntry] = {}
+    risks: list[RiskEntry] = []
     profiles: dict[Name, ProfileEntry] = {}
     tasks: dict[Name, TaskEntry] = {}

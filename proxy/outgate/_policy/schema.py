@@ -16,7 +16,7 @@ def policy_schema() -> dict[str, Any]:
     for name in ("CanaryEntry", "CredentialEntry"):
         models[name]["properties"]["value"]["anyOf"].append({"type": "number"})
     for model in (schema, *models.values()):
-        for key in model["properties"].values():
+        for key in model.get("properties", {}).values():
             key.pop("title", None)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "Outgate policy"}
 

@@ -1,0 +1,72 @@
+"""`outgate run`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from outgate._cli._options import AllowOption, PolicyOption, ProfileOption
+from outgate._errors import UsageError
+
+
+def register(app: typer.Typer) -> None:
+    # Whatever follows the command's name is the command's, even without `--`.
+    app.command(context_settings={"allow_interspersed_args": False})(run)
+
+
+def _path(flag: str, metavar: str, text: str, variable: str | None = None) -> Any:
+    return typer.Option(flag, envvar=variable, metavar=metavar, help=text, readable=False)
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- CMD [ARG]...", help="The command to run.")],
+    policy: PolicyOption = None,
+    profile: ProfileOption = None,
+    allow: AllowOption = None,
+    canary: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE", help="A decoy that must never leave. Repeatable.")
+    ] = None,
+    listener: Annotated[
+        bool, typer.Option("--listener", help="Ask for no proxy login, which Chromium cannot send.")
+    ] = False,
+    confine: Annotated[
+        bool, typer.Option("--confine", help="Leave the command no way out but the proxy (Linux).")
+    ] = False,
+    writable: Annotated[
+        list[Path] | None,
+        _path("--writable", "PATH", "With --confine: writable, in place of the working folder. Repeatable."),
+    ] = None,
+    hide: Annotated[
+        list[Path] | None, _path("--hide", "PATH", "With --confine: unreadable. Repeatable.")
+    ] = None,
+    state_dir: Annotated[
+        Path | None, _path("--state-dir", "DIR", "Holds the CA and the runs' logs.", "OUTGATE_STATE_DIR")
+    ] = None,
+    ca_cert: Annotated[
+        Path | None, _path("--ca-cert", "FILE", "Your own CA or intermediate.", "OUTGATE_CA_CERT")
+    ] = None,
+    ca_key: Annotated[
+        Path | None, _path("--ca-key", "FILE", "The key of --ca-cert.", "OUTGATE_CA_KEY")
+    ] = None,
+) -> None:
+    """Run a command behind a proxy of its own. Exits with the command's status, or 3 after a canary leak."""
+    from outgate._run.runner import Options, run_command
+    from outgate._state import default_state_dir
+
+    if (writable or hide) and not confine:
+        raise UsageError("--writable and --hide work only with --confine: add it, or leave them out.")
+    options = Options(
+        command=command,
+        policy=policy,
+        profile=profile,
+        allow=allow or [],
+        canaries=canary or [],
+        listener=listener,
+        confine=confine,
+        writable=[path.expanduser() for path in writable or []],
+        hide=[path.expanduser() for path in hide or []],
+        state_dir=(state_dir or default_state_dir()).expanduser().absolute(),
+        ca_cert=ca_cert,
+        ca_key=ca_key,
+    )
+    raise typer.Exit(run_command(options))

@@ -1,0 +1,1 @@
+"""`outgate run`: a proxy and a task around one command."""

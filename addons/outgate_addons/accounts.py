@@ -51,6 +51,7 @@ class Account:
         self.exchanges: set[Exchange] = set()
         self.heavy_scan = asyncio.Lock()
         """One worker thread to a task, so that no task can occupy them all."""
+        self.waiting_scans = 0
         self._buffers = buffers
         self._held = 0
         self._rate = Bucket()
@@ -59,8 +60,8 @@ class Account:
         self._held += size
         self._buffers.held += size
         limit = self._buffers.limits().buffered_bytes
-        # Half at most, so that one task cannot leave the others with nothing.
-        return self._buffers.held <= limit and self._held <= limit // 2
+        # Half at most, and a little always, so that no tasks can leave the others with nothing.
+        return self._held <= (limit // 2 if self._buffers.held <= limit else limit // 1024)
 
     def admit(self, limits: Limits) -> Objection | None:
         """Count one request or message."""

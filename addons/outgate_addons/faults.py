@@ -1,9 +1,13 @@
 """The ways in which an exchange ends early."""
 
+import asyncio
 import logging
 import traceback
 
 from outgate_policies.verdict import Objection, Reason
+
+# A hook that awaits nothing can still raise CancelledError, by asking a cancelled future for its result.
+FAULTS = (Exception, asyncio.CancelledError)
 
 
 class Refused(Exception):

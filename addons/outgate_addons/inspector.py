@@ -19,6 +19,7 @@ from outgate_policies.verdict import Decision, Objection, Reason, Verdict
 
 UNSCANNED = frozenset({"method", "host", "path"})
 _TURN_SECONDS = 0.002
+_WAITING_SCANS = 64
 
 
 def standing_of(task: Task) -> Objection | None:
@@ -44,7 +45,7 @@ class Inspector:
             await task.refresh()
         except Unavailable as error:
             outage = error  # scanned all the same: a canary must page even while the store is away
-        scan = await self._scan(account, task.watch, request)
+        scan = await self._scan(account, task.watch, request, standing)
         try:
             if scan.entry and not outage:
                 await task.record(scan.entry)
@@ -80,7 +81,7 @@ class Inspector:
     ) -> tuple[Verdict, Scan]:
         watch = Watch(secrets.token_bytes(32))
         watch.configure(Scope(), self._registry.canaries, self._registry.policy.limits)
-        scan = await self._scan(account, watch, request)
+        scan = await self._scan(account, watch, request, standing)
         if scan.entry:
             watch.apply(scan.entry)
         canaries = tuple(finding for finding in watch.conclude(scan) if finding.kind == "canary")
@@ -89,10 +90,24 @@ class Inspector:
         decision: Decision = "error" if why.reason is Reason.INTERNAL_ERROR else "block"
         return Verdict(decision, why.reason, why.detail, why.status, canaries, UNSCANNED), scan
 
-    async def _scan(self, account: Account, watch: Watch, request: Request) -> Scan:
+    async def _scan(
+        self, account: Account, watch: Watch, request: Request, standing: list[Objection]
+    ) -> Scan:
         try:
             return watch.scan(request, quick=True)
         except Heavy:
             pass
-        async with account.heavy_scan:
-            return await asyncio.get_running_loop().run_in_executor(self._workers, watch.scan, request)
+        # No other limit holds back what is refused anyway, so it could queue here without end.
+        if account.waiting_scans >= _WAITING_SCANS and (
+            standing or request.defect or request.kind == "connect"
+        ):
+            raise Refused(Reason.RATE_LIMITED, "Too many refused requests are waiting for their scan.")
+        account.waiting_scans += 1
+        try:
+            await account.heavy_scan.acquire()
+        finally:
+            account.waiting_scans -= 1
+        scanning = asyncio.get_running_loop().run_in_executor(self._workers, watch.scan, request)
+        # The turn ends with the thread's work, even if the request has timed out by then.
+        scanning.add_done_callback(lambda _: account.heavy_scan.release())
+        return await asyncio.shield(scanning)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from outgate_addons.mitm import Fields, Head
+from outgate_addons.rewrite import DOT_SEGMENT
 from outgate_policies.limits import Limits
 from outgate_policies.messages import Headers, Request
 from outgate_policies.origins import InvalidUrl, Origin, Url, parse_url
@@ -22,7 +23,7 @@ _BAD_URL = Objection(Reason.INVALID_URL)
 _BAD_SYNTAX = Objection(Reason.UNSUPPORTED_PROTOCOL, "The method or a header is not valid HTTP.")
 _MISMATCH = Objection(Reason.NAME_MISMATCH)
 _LONG_URL = Objection(Reason.TOO_LARGE, "The URL is past limits.url_bytes.", 431)
-_LONG_HEADERS = Objection(Reason.TOO_LARGE, "The headers are past limits.header_bytes.", 431)
+LONG_HEADERS = Objection(Reason.TOO_LARGE, "The headers are past limits.header_bytes.", 431)
 NOT_PROXIED = Objection(Reason.INVALID_URL, "This is Outgate's proxy port: set it as your client's proxy.")
 
 
@@ -87,6 +88,11 @@ def to_request(
     if tunnel and tunnel.sni is not None and (origin is None or _sni(tunnel.sni) != origin.host):
         agree = False
         extras.append(("sni", tunnel.sni))
+    # Parsing drops and rewrites characters, and its result is what the resolver and the log receive.
+    if origin and origin.host.encode() not in host.lower():
+        extras.append(("host", origin.host.encode()))
+    if url and DOT_SEGMENT.search(target.partition(b"?")[0]):
+        extras.append(("path", url.path.encode()))
     if head.raw:
         extras.append(("raw", head.raw))
     if head.trailers:
@@ -98,7 +104,7 @@ def to_request(
     elif len(target) > limits.url_bytes:
         defect = _LONG_URL
     elif size > limits.header_bytes:
-        defect = _LONG_HEADERS
+        defect = LONG_HEADERS
     elif head.method.upper() == b"CONNECT":
         defect = Objection(Reason.UNSUPPORTED_PROTOCOL, "A tunnel cannot hold another.")
     elif url is None:
@@ -107,6 +113,8 @@ def to_request(
         defect = _MISMATCH
     elif not _METHOD.fullmatch(head.method) or _LINE_BREAK.search(b"".join([b"".join(f) for f in fields])):
         defect = _BAD_SYNTAX
+    elif head.version != b"HTTP/1.1" and any(_asks_for_websocket(field) for field in fields):
+        defect = Objection(Reason.UNSUPPORTED_PROTOCOL, "A WebSocket needs HTTP/1.1.")
     if url is None and origin and defect and defect.reason is not Reason.INVALID_URL:
         url = Url(origin, "/", "")  # or "invalid URL" would hide that the tunnel held no HTTP at all
     method = head.method.decode("latin-1")
@@ -117,6 +125,8 @@ def connect_request(authority: bytes, fields: Fields, extras: Extras) -> Request
     """A CONNECT as a request of its own, for when it is refused or no other follows it."""
     origin = origin_of(b"https", authority)
     url = Url(origin, "/", "") if origin else None
+    if origin and origin.host.encode() not in authority.lower():
+        extras = [*extras, ("host", origin.host.encode())]
     return Request("CONNECT", url, authority, b"", Headers(fields), kind="connect", extras=tuple(extras))
 
 
@@ -124,6 +134,10 @@ def connect_fields(head: Head, login: bytes | None) -> Fields:
     """What a CONNECT says besides its target and the accepted login."""
     known = ((b"host", head.target), (b"proxy-authorization", login))
     return [(name, value) for name, value in head.fields if (name.lower(), value) not in known]
+
+
+def head_bytes(fields: Fields) -> int:
+    return sum([len(name) + len(value) + 4 for name, value in fields])
 
 
 def join_fields(fields: Fields) -> bytes:
@@ -141,6 +155,10 @@ def _origin_of(scheme: bytes, authority: bytes) -> Origin | None:
     except (InvalidUrl, UnicodeDecodeError):
         return None
     return origin if origin.host and origin.port else None
+
+
+def _asks_for_websocket(field: tuple[bytes, bytes]) -> bool:
+    return field[0].lower() == b"upgrade" and b"websocket" in field[1].lower()
 
 
 def _url(origin: Origin | None, target: bytes) -> Url | None:

@@ -26,16 +26,21 @@ class Logins:
     async def identify(self, authorization: bytes | None, peer: str) -> Task:
         # A browser sends its login only after a 407, so a missing one is no failure.
         if authorization is not None:
-            login = _basic(authorization)
-            if login and (task := await self._registry.login(*login)):
+            if task := await self.task_of(authorization):
                 return task
             if not self._failures(peer).take(self._registry.policy.limits.failed_logins_per_minute, 60):
                 raise Refused(Reason.RATE_LIMITED, "Too many wrong logins came from this address.")
         raise Refused(Reason.AUTH_REQUIRED, _NO_TASKS if self._registry.is_empty else _HOW)
 
+    async def task_of(self, authorization: bytes) -> Task | None:
+        login = _basic(authorization)
+        return await self._registry.login(*login) if login else None
+
 
 def may_use_listener(scope: Scope, peer: str) -> bool:
     """Whoever reaches a task's listener is the task, so only loopback may, unless `allow_from` says who."""
+    if not scope.listener:
+        return False  # a connection may outlive the listener that took it
     address = ip_address(peer)
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address

@@ -17,13 +17,13 @@ _NOT_RETURNED = _HOP_BY_HOP | {b"alt-svc", b"outgate-reason", b"outgate-event", 
 _IDENTITY = frozenset({b"cookie", b"authorization"})
 _READABLE = frozenset({b"gzip", b"x-gzip", b"deflate", b"br", b"zstd", b"identity"})
 _WEBSOCKET: Fields = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
-_DOT_SEGMENT = re.compile(rb"\\|/(?:\.|%2e){1,2}(?:/|\Z)", re.IGNORECASE)
+DOT_SEGMENT = re.compile(rb"\\|/(?:\.|%2e){1,2}(?:/|\Z)", re.IGNORECASE)
 
 
 def outgoing_target(request: Request) -> bytes:
     """As the client wrote it, since signed URLs depend on that, unless origins could read it two ways."""
     path, mark, query = request.target.partition(b"?")
-    if request.url and _DOT_SEGMENT.search(path):
+    if request.url and DOT_SEGMENT.search(path):
         return request.url.path.encode() + mark + query
     return request.target
 

@@ -1,13 +1,16 @@
 """Resolves a cleared request's host and checks every address, before anything is dialled."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
+from ipaddress import ip_address
 
 from outgate_addons.faults import Refused
 from outgate_addons.mitm import Route, Trust
 from outgate_addons.ports import DnsFailure, Registry, Resolver
 from outgate_policies.addresses import check_addresses
 from outgate_policies.origins import Address, Origin
-from outgate_policies.policy import Policy
+from outgate_policies.policy import ParentProxy, Policy
 from outgate_policies.verdict import Reason
 
 
@@ -21,17 +24,21 @@ class Router:
         self._trusted: tuple[Policy, bytes, Trust] | None = None
 
     async def route(self, origin: Origin, *, http2: bool, websocket: bool) -> Route:
-        parent = self._registry.policy.parent_proxy
+        parent, limits = self._registry.policy.parent_proxy, self._registry.policy.limits
         addresses: tuple[Address, ...] = ()
         if origin.address:
             addresses = (origin.address,)
-        elif not (parent and parent.resolve == "parent"):
+        # `localhost` is never left to a parent, which may well run beside Outgate's own ports.
+        elif not (parent and parent.resolve == "parent") or f".{origin.host}".endswith(".localhost"):
             try:
-                addresses = tuple(await self._resolver.resolve(origin.host))
+                async with asyncio.timeout(limits.dns_seconds + limits.decision_seconds):
+                    addresses = tuple(await self._resolver.resolve(origin.host))
             except DnsFailure as failure:
                 raise Refused(Reason.DNS_FAILURE, str(failure), 504 if failure.timed_out else None) from None
             if not addresses:
                 raise Refused(Reason.DNS_FAILURE)
+        if parent and origin.port == parent.port and await _is_parent(parent, origin, addresses):
+            raise Refused(Reason.PRIVATE_ADDRESS, "The parent proxy is not a destination.")
         policy = self._registry.policy  # it may have been reloaded during the look-up
         if addresses and (
             objection := check_addresses(origin, addresses, policy.allow_private, self._is_own)
@@ -48,3 +55,13 @@ class Router:
             unchanged = self._trusted and self._trusted[1] == pem and self._trusted[2]
             self._trusted = policy, pem, unchanged or Trust(policy.upstream_ca)
         return self._trusted[2]
+
+
+async def _is_parent(parent: ParentProxy, origin: Origin, addresses: tuple[Address, ...]) -> bool:
+    """A request to the parent itself would reach its manager pages, under Outgate's login."""
+    found = []
+    with suppress(OSError):  # then the parent cannot be dialled either
+        found = await asyncio.get_running_loop().getaddrinfo(parent.host, parent.port)
+    own = {ip_address(entry[4][0]) for entry in found}
+    plain = {getattr(address, "ipv4_mapped", None) or address for address in addresses}
+    return origin.host.strip("[]") == parent.host or not own.isdisjoint(plain)

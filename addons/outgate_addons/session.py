@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from outgate_addons import intake
 from outgate_addons.accounts import Account
-from outgate_addons.bodies import REFUSED_BODY_BYTES, read_body
+from outgate_addons.bodies import NO_ROOM, REFUSED_BODY_BYTES, read_body
 from outgate_addons.exchange import Exchange
 from outgate_addons.faults import Refused
 from outgate_addons.logins import TASK_ENDED, may_use_listener
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from outgate_addons.proxy import Proxy
 
 _QUIET_TUNNEL_SECONDS = 1
+_USUAL_HEAD_BYTES = 16 * 1024
 _USUAL_PROTOCOLS = frozenset({b"h2", b"http/1.1", b"http/1.0"})
 _LOGIN_LINE = re.compile(rb"^proxy-authorization:.*", re.IGNORECASE | re.MULTILINE)
 
@@ -52,7 +53,8 @@ class Session:
         self._proxy.forget(self._client)
         if unread.strip():
             self._extras.append(("raw", _LOGIN_LINE.sub(b"", unread)))
-        self._scan_loose_bytes()
+        # After any request that came in the same read, which says whose bytes these are.
+        self._client.loop.call_soon(self._scan_loose_bytes)
 
     def tls_clienthello(self, hello: Hello) -> str:
         if self._tunnel is None:
@@ -83,6 +85,8 @@ class Session:
         fields = intake.connect_fields(head, self._login)
         if head.defect or head.body_size != 0:
             standing.append(head.defect or Objection(Reason.UNSUPPORTED_PROTOCOL, "A CONNECT has no body."))
+        elif intake.head_bytes(head.fields) + len(head.target) > exchange.limits.header_bytes:
+            standing.append(intake.LONG_HEADERS)
         if standing:
             extras = [("raw", head.raw + flow.take())]
             await exchange.judge(intake.connect_request(head.target, fields, extras), standing)
@@ -95,6 +99,9 @@ class Session:
         head, limits = flow.head, exchange.limits
         extras = self._take_loose_bytes(head.fields)
         standing = await self._identify(exchange, flow)
+        size = intake.head_bytes(head.fields) + len(head.target)
+        if size > _USUAL_HEAD_BYTES and not exchange.hold(size):
+            standing.append(NO_ROOM)
         limit = min(limits.request_body_bytes, REFUSED_BODY_BYTES) if standing else limits.request_body_bytes
         body, defect = await read_body(exchange, flow, limit)
         exchange.request = intake.to_request(head, self._tunnel, self._login, limits, body, extras, defect)
@@ -104,10 +111,10 @@ class Session:
     async def _identify(self, exchange: Exchange, flow: Flow) -> list[Objection]:
         """Put the exchange on its task's account. Returns what stands against it, before it is even read."""
         if self._tunnel is None:
-            self._login = intake.proxy_login(flow.head.fields)
+            self._login = None  # one that is not accepted is scanned like any other header
             try:
                 async with asyncio.timeout(exchange.limits.decision_seconds):
-                    task = await self._find_task()
+                    task = await self._find_task(intake.proxy_login(flow.head.fields))
             except (Refused, Unavailable) as error:
                 exchange.account = self._proxy.strangers
                 if isinstance(error, Unavailable):
@@ -122,14 +129,18 @@ class Session:
             self._client.close_when_idle()
         return [limited] if limited else []
 
-    async def _find_task(self) -> Task:
+    async def _find_task(self, login: bytes | None) -> Task:
         if self._listener_task is None:
-            return await self._proxy.logins.identify(self._login, self._client.peer)
+            known = await self._proxy.logins.identify(login, self._client.peer)
+            self._login = login
+            return known
         task = await self._proxy.registry.find(self._listener_task)
         if task is None or not task.alive:
             raise Refused(Reason.AUTH_REQUIRED, TASK_ENDED)
         if not may_use_listener(task.scope, self._client.peer):
             raise Refused(Reason.AUTH_REQUIRED, "This address is not in the task's allow_from.")
+        if login and await self._proxy.logins.task_of(login) is task:
+            self._login = login
         return task
 
     def _bind(self, account: Account) -> None:
@@ -153,8 +164,10 @@ class Session:
         extras, fields = self._extras, self._connect_fields
         self._extras, self._connect_fields, self._quiet = [], None, None
         # A value that the request repeats, such as User-Agent, is judged there, with its exemptions.
-        if fields and (said := [field for field in fields if not _is_repeated(field, repeated)]):
-            extras.append(("connect", intake.join_fields(said)))
+        if fields:
+            known = {(name.lower(), value) for name, value in repeated}
+            if said := [(name, value) for name, value in fields if (name.lower(), value) not in known]:
+                extras.append(("connect", intake.join_fields(said)))
         return extras
 
     def _scan_loose_bytes(self) -> None:
@@ -174,7 +187,3 @@ class Session:
                 await exchange.commit()
 
         self._proxy.spawn(self._proxy.exchange(None, account).guard(report))
-
-
-def _is_repeated(field: tuple[bytes, bytes], fields: Fields) -> bool:
-    return any(value == field[1] and name.lower() == field[0].lower() for name, value in fields)

@@ -16,7 +16,7 @@ _TRIES = 64
 
 class _Listener(NamedTuple):
     wanted: tuple[str, int]
-    port: int
+    bound: tuple[str, int]
     url: str
     server: asyncio.Server
 
@@ -52,14 +52,14 @@ class Listeners:
             )
             self.close(task_id)
             listener = self._open[task_id] = _Listener(
-                wanted, port, url_of(sock, self._advertised_host), server
+                wanted, sock.getsockname()[:2], url_of(sock, self._advertised_host), server
             )
             return listener.url
 
     def close(self, task_id: str) -> None:
         if listener := self._open.pop(task_id, None):
             listener.server.close()
-            self._sockets.forget(listener.port)
+            self._sockets.forget(*listener.bound)
 
     def close_all(self) -> None:
         for task_id in list(self._open):
@@ -84,8 +84,8 @@ class Listeners:
                     sock = self._sockets.bind(host, port)
                 except UsageError as error:
                     raise ScopeError("listener", str(error)) from None
-                if is_free(offered := sock.getsockname()[1]):
+                if is_free(sock.getsockname()[1]):
                     return sock
                 passed_over.enter_context(sock)
-                self._sockets.forget(offered)
+                self._sockets.forget(*sock.getsockname()[:2])
         raise ScopeError("listener", "every free port has belonged to another task: restart Outgate")

@@ -48,8 +48,11 @@ class OwnSockets:
         self._hosts.setdefault(bound_port, set()).add(ip_address(bound_host))
         return sock
 
-    def forget(self, port: int) -> None:
-        self._hosts.pop(port, None)
+    def forget(self, host: str, port: int) -> None:
+        """Another of Outgate's sockets may have the same port at another address."""
+        self._hosts[port].discard(ip_address(host))
+        if not self._hosts[port]:
+            del self._hosts[port]
 
     def is_own(self, address: Address, port: int) -> bool:
         hosts = self._hosts.get(port)

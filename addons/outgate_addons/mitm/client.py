@@ -2,14 +2,15 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Protocol
 
 from mitmproxy import connection
-from mitmproxy.proxy import commands
+from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import modes, tls
 
-from outgate_addons.faults import ClientGone, log_fault
+from outgate_addons.faults import FAULTS, ClientGone, Refused, log_fault
 from outgate_addons.mitm import http1, http2
 from outgate_addons.mitm.flow import Flow
 from outgate_addons.mitm.head import HeadReceived
@@ -20,6 +21,8 @@ from outgate_policies.limits import Limits
 
 _TLS_HANDSHAKE = 0x16
 _HANDSHAKE_BYTES = 64 * 1024
+# HTTP/2 allows 100 at once, but a stream that the client resets stops counting there before its scan is done.
+_UNFINISHED_STREAMS = 500
 # Requests are validated after the scan instead, so that a malformed one still gives up its canary.
 _OPTIONS = make_options(validate_inbound_headers=False)
 
@@ -62,7 +65,7 @@ class Client(Link):
             self._start_http1()
             self.expire_in(self._hooks.limits.request_seconds)
             self._hooks.client_connected(self)
-        except Exception as error:
+        except FAULTS as error:
             log_fault(error)
             self.abort()
 
@@ -83,7 +86,7 @@ class Client(Link):
                 self.abort()
         elif isinstance(self.http, http1.FromClient) and self.http.buf and not self._head_started:
             self._head_started = True
-            self.expire_in(self._hooks.limits.request_seconds)
+            self.expire_in(self._hooks.limits.request_seconds, self._head_overdue)
 
     def open_tunnel(self, flow: Flow) -> None:
         early = self.http.unread().lstrip(b"\r\n") if isinstance(self.http, http1.FromClient) else b""
@@ -116,7 +119,9 @@ class Client(Link):
             return
         super().remove(stream)
         if isinstance(self.http, http2.FromClient):
-            self.http.streams.pop(stream.id, None)  # or mitmproxy keeps an entry for every request
+            self.http.forget(stream.id)
+            if not stream.ended:
+                self.invite(stream.id, 0)
         self._settle()
 
     def _settle(self) -> None:
@@ -127,6 +132,13 @@ class Client(Link):
         else:
             self._head_started = False
             self.expire_in(self._hooks.limits.idle_seconds)
+
+    def _head_overdue(self) -> None:
+        if isinstance(self.http, http1.FromClient):
+            self.http.overdue = True
+            self.send(events.DataReceived(self.conn, b""))
+        if not self.streams:
+            self.close()
 
     def _start_http1(self) -> None:
         self.start_http(http1.FromClient(Context(self._client, _OPTIONS), self._head_bytes))
@@ -142,7 +154,9 @@ class Client(Link):
             self._start_http1()
 
     def _command(self, command: commands.Command) -> None:
-        if isinstance(command, HeadReceived):
+        if self.closed or len(self.streams) >= _UNFINISHED_STREAMS:
+            self.abort()
+        elif isinstance(command, HeadReceived):
             flow = self.streams[command.stream_id] = Flow(self, command.stream_id, command.head)
             self.expire_in(None)
             task = self.loop.create_task(self._serve(flow))
@@ -155,10 +169,14 @@ class Client(Link):
 
     async def _serve(self, flow: Flow) -> None:
         try:
+            if not flow.is_http2 and self.congested(flow.id):
+                # Or a client that pipelines and never reads would have its refusals pile up here.
+                with suppress(ClientGone, TimeoutError):
+                    await flow.drain(self._hooks.limits.stream_idle_seconds)
             await self._hooks.request(flow)
             # Stay until the answer is on its way, so that unread answers count against the client's limits.
             await flow.drain(self._hooks.limits.stream_idle_seconds)
-        except (ClientGone, TimeoutError):
+        except (ClientGone, TimeoutError, Refused):  # a Refused here was already logged and answered
             pass
         except Exception as error:
             log_fault(error)
@@ -174,13 +192,13 @@ class Client(Link):
 
     def _ended(self) -> None:
         unread = b""
-        if isinstance(self.http, http1.FromClient):
+        if isinstance(self.http, http1.FromClient | http2.FromClient):
             unread = self.http.unread()
         elif isinstance(self.tls, tls.ClientTLSLayer) and not self.tls.client_hello_parsed:
             unread = bytes(self.tls.recv_buffer)
         try:
             self._hooks.client_disconnected(unread)
-        except Exception as error:
+        except FAULTS as error:
             log_fault(error)
 
     def _hang_up(self) -> None:

@@ -34,6 +34,7 @@ class Flow(Stream):
         self._finished = False
         self._last = False
         self._switched = False
+        self._unsent_head: ResponseHeaders | None = None
 
     @property
     def is_http2(self) -> bool:
@@ -93,10 +94,23 @@ class Flow(Stream):
                 fields = [*fields, (b"Transfer-Encoding", b"chunked")]
             response = make_response(status, reason, HTTP11, fields)
         self.answered = True
-        self.client.send(ResponseHeaders(self.id, response))
+        self._unsent_head = ResponseHeaders(self.id, response)
+        if self.is_http2:
+            # If no body follows, the head itself must end the stream: that is how gRPC reports an error.
+            self.client.loop.call_soon(self._send_head)
+        else:
+            self._send_head()
+
+    def _send_head(self) -> None:
+        if head := self._unsent_head:
+            self._unsent_head = None
+            self.client.send(head)
 
     def finish(self, trailers: Fields | None = None) -> None:
         self._finished = True
+        if self._unsent_head:
+            self._unsent_head.end_stream = not trailers
+            self._send_head()
         if trailers and self.is_http2:
             self.client.send(ResponseTrailers(self.id, make_headers(trailers)))
         if self._last and (self.head.defect or not self._complete):
@@ -127,6 +141,7 @@ class Flow(Stream):
 
     def send_now(self, data: bytes) -> None:
         if data:  # an empty chunk would end a chunked body
+            self._send_head()
             self.client.send(ResponseData(self.id, data))
 
     def _broken(self) -> Exception:

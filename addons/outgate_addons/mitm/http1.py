@@ -26,20 +26,31 @@ from outgate_policies.verdict import Objection, Reason
 RESPONSE_HEAD_BYTES = 256 * 1024  # what Chromium accepts
 _MAY_BE_HTTP = re.compile(rb"\r?\Z|[!#-'*+.0-9A-Z^-z|~-]+(?:\Z| [^\n]*(?:\Z| HTTP/1\.[01]\r?\n))")
 
+_CHUNK_EXTENSION = re.compile(rb"[\r\n]*[0-9a-fA-F]+;(.*)\r\n")
+_NOTED_BYTES, _NOTED_LINES = 4096, 64
+
 NOT_HTTP = Objection(Reason.UNSUPPORTED_PROTOCOL, "Only HTTP, HTTPS and WebSockets pass.")
 BAD_FRAMING = Objection(Reason.UNSUPPORTED_PROTOCOL, "A header name or the request's framing is invalid.")
 HEAD_TOO_LARGE = Objection(Reason.TOO_LARGE, "The head is past limits.header_bytes or limits.url_bytes.", 431)
+HEAD_TOO_SLOW = Objection(Reason.RATE_LIMITED, "The head took longer than limits.request_seconds.")
 
 
 class _Chunked(ChunkedReader):
-    """Sets trailers aside, since mitmproxy raises on them, and bounds the lines between chunks."""
+    """Bounds what lies between chunks, and sets it aside for the scan. mitmproxy raises on trailers."""
 
     def __init__(self, trailers: Fields) -> None:
         super().__init__()
         self._trailers = trailers
 
     def __call__(self, buf: ReceiveBuffer) -> h11.Data | h11.EndOfMessage | None:
-        event = super().__call__(buf)
+        between = b"" if self._bytes_in_chunk else bytes(buf._data[:_NOTED_BYTES])
+        try:
+            event = super().__call__(buf)
+        except h11.ProtocolError:
+            self._trailers.append((b"chunk", between))  # h11 has eaten the line that it rejects
+            raise
+        if (extension := _CHUNK_EXTENSION.match(between)) and len(self._trailers) < _NOTED_LINES:
+            self._trailers.append((b"chunk", extension[1]))
         if event is None and len(buf) > RESPONSE_HEAD_BYTES:
             raise h11.RemoteProtocolError("endless chunk header or trailer")
         if isinstance(event, h11.EndOfMessage):
@@ -58,6 +69,7 @@ class FromClient(Http1Server):
     def __init__(self, context: Context, head_bytes: int) -> None:
         super().__init__(context)
         self.head_bytes = head_bytes
+        self.overdue = False
 
     def unread(self) -> bytes:
         """Take what is buffered and not yet parsed."""
@@ -71,9 +83,9 @@ class FromClient(Http1Server):
             pass  # blank lines between requests
         if lines:
             head = _split([bytes(line) for line in lines])
-        elif len(self.buf) > self.head_bytes:
+        elif len(self.buf) > self.head_bytes or (self.overdue and self.buf):
             head = _split(self.unread().splitlines())
-            head.defect = HEAD_TOO_LARGE
+            head.defect = HEAD_TOO_SLOW if self.overdue else HEAD_TOO_LARGE
         elif not _MAY_BE_HTTP.match(self.buf._data[:1024]):
             head = Head(b"", b"", HTTP11, [], defect=NOT_HTTP, raw=self.unread())
         else:

@@ -1,9 +1,14 @@
 """mitmproxy's HTTP/2 layers, with flow control that follows the reader, and a graceful GOAWAY."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import h2.config
 import h2.events
+import h2.exceptions
+import hpack
 from h2.errors import ErrorCodes
-from hyperframe.frame import Frame, GoAwayFrame
+from hyperframe.frame import DataFrame, Frame, GoAwayFrame
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers.http import Http2Client, Http2Server
@@ -16,6 +21,7 @@ from outgate_addons.mitm.http1 import BAD_FRAMING, RESPONSE_HEAD_BYTES
 _FIRST_WINDOW = 256 * 1024
 _LARGEST_WINDOW = 2 * 1024 * 1024
 _CONNECTION_WINDOW = 2**31 - 1
+_CONTENT = (h2.events.RequestReceived, h2.events.DataReceived, h2.events.TrailersReceived)
 _PSEUDO = (b":method", b":path", b":scheme", b":authority")
 
 
@@ -34,15 +40,19 @@ class Connection(BufferedH2Connection):
         self.local_settings.acknowledge()
         self.going_away = False
 
+    @property
+    def _is_closed(self) -> bool:
+        return self.state_machine.state.name == "CLOSED"
+
     def acknowledge_received_data(self, acknowledged_size: int, stream_id: int) -> None:
         # The connection's window stays open, so that one unread stream never stalls the others.
-        if self.inbound_flow_control_window < _CONNECTION_WINDOW // 2:
+        if self.inbound_flow_control_window < _CONNECTION_WINDOW // 2 and not self._is_closed:
             self.increment_flow_control_window(_CONNECTION_WINDOW - self.inbound_flow_control_window)
 
     def invite(self, stream_id: int, read_so_far: int) -> None:
         """The stream's reader has caught up. The longer it keeps up, the wider the window."""
         stream = self.streams.get(stream_id)
-        if stream is None or not stream.open or self.state_machine.state.name == "CLOSED":
+        if stream is None or not stream.open or self._is_closed:
             return
         window = min(max(read_so_far, _FIRST_WINDOW), _LARGEST_WINDOW)
         if stream.inbound_flow_control_window < window // 2:
@@ -63,16 +73,66 @@ class Connection(BufferedH2Connection):
         ]
 
 
+class _Decoder(hpack.Decoder):
+    latest: Iterable[Any] = ()
+
+    def decode(self, data: bytes, raw: bool = False) -> Iterable[hpack.HeaderTuple]:
+        self.latest = super().decode(data, raw)
+        return self.latest
+
+
+class _ClientConnection(Connection):
+    """On a protocol error h2 forgets all that came in the same read, which must still be scanned."""
+
+    def __init__(self, config: h2.config.H2Configuration, header_bytes: int) -> None:
+        super().__init__(config, header_bytes)
+        self.decoder = self._decoder = _Decoder(header_bytes)
+        self.rejected = b""
+        self._parsed: list[h2.events.Event] = []
+
+    def receive_data(self, data: bytes) -> list[Any]:  # type: ignore[override]
+        try:
+            return list(super().receive_data(data))
+        except h2.exceptions.ProtocolError as error:
+            self.rejected += bytes(self.incoming_buffer._data) if self.highest_inbound_stream_id else data
+            return [*(event for event in self._parsed if isinstance(event, _CONTENT)), error]
+        finally:
+            self._parsed = []
+
+    def _receive_frame(self, frame: Frame) -> list[h2.events.Event]:
+        try:
+            events = super()._receive_frame(frame)
+        except h2.exceptions.ProtocolError:
+            fields = b"\n".join(b": ".join(field) for field in self._decoder.latest)
+            self.rejected = frame.data if isinstance(frame, DataFrame) else fields
+            raise
+        self._decoder.latest = ()
+        self._parsed += events
+        return events
+
+
 class FromClient(Http2Server):
     """Passes every head on, even a broken one: what was read must be scanned before it is refused."""
 
-    h2_conn: Connection
+    h2_conn: _ClientConnection
 
     def __init__(self, context: Context, head_bytes: int) -> None:
         super().__init__(context)
-        self.h2_conn = Connection(self.h2_conf, 2 * head_bytes)
+        self.h2_conn = _ClientConnection(self.h2_conf, 2 * head_bytes)
+
+    def unread(self) -> bytes:
+        return self.h2_conn.rejected
+
+    def forget(self, stream_id: int) -> None:
+        """mitmproxy keeps an entry for every request."""
+        self.streams.pop(stream_id, None)
+        if not self.h2_conn.unsent(stream_id):
+            self.h2_conn.stream_trailers.pop(stream_id, None)
 
     def handle_h2_event(self, event: h2.events.Event) -> CommandGenerator[bool]:
+        if isinstance(event, h2.events.DataReceived) and event.stream_id not in self.streams:
+            # The rest of a refused upload is thrown away: some clients read no answer until all is sent.
+            self.h2_conn.invite(event.stream_id, _LARGEST_WINDOW)
         if not isinstance(event, h2.events.RequestReceived):
             return (yield from super().handle_h2_event(event))
         pseudo: dict[bytes, bytes] = {}
@@ -102,6 +162,14 @@ class ToOrigin(Http2Client):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.h2_conn = Connection(self.h2_conf, RESPONSE_HEAD_BYTES)
+        self.unheard: set[int] = set()
+        """The streams that the origin says it did not act on."""
+
+    def handle_h2_event(self, event: h2.events.Event) -> CommandGenerator[bool]:
+        refused = isinstance(event, h2.events.StreamReset) and event.error_code == ErrorCodes.REFUSED_STREAM
+        if refused and (stream_id := self.their_stream_id.get(getattr(event, "stream_id", 0))):
+            self.unheard.add(stream_id)
+        return super().handle_h2_event(event)
 
     @property
     def capacity(self) -> int:
@@ -112,6 +180,7 @@ class ToOrigin(Http2Client):
     def forget(self, stream_id: int) -> None:
         """mitmproxy keeps these entries for the life of the connection."""
         self.stream_queue.pop(stream_id, None)
+        self.unheard.discard(stream_id)
         if (wire_id := self.our_stream_id.pop(stream_id, None)) is not None:
             self.streams.pop(wire_id, None)
             self.their_stream_id.pop(wire_id, None)

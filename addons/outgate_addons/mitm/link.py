@@ -20,7 +20,7 @@ from mitmproxy.proxy.layers.http import HttpConnection, ReceiveHttp
 from mitmproxy.proxy.layers.tls import TLSLayer
 from OpenSSL import SSL
 
-from outgate_addons.faults import log_fault
+from outgate_addons.faults import FAULTS, log_fault
 from outgate_addons.mitm.stream import SLICE_BYTES, Stream
 
 _UNSENT_BYTES = 4 * 1024 * 1024
@@ -73,7 +73,8 @@ class Link(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._end()
-        self.expire_in(None)
+        if self._timer:
+            self._timer.cancel()
         # The layers refer to each other, which would keep OpenSSL's buffers until a full collection.
         if self.tls:
             self.tls.__dict__.pop("tls", None)
@@ -102,6 +103,8 @@ class Link(asyncio.Protocol):
         self.transport.abort()
 
     def expire_in(self, seconds: float | None, then: Callable[[], None] | None = None) -> None:
+        if self.closed and then is None:
+            return  # the timer that takes down a closed link's socket must stand
         if self._timer:
             self._timer.cancel()
         self._timer = None if seconds is None else self.loop.call_later(seconds, then or self.close)
@@ -163,7 +166,7 @@ class Link(asyncio.Protocol):
                 self._run_tls(self.tls.handle_event(event))
             else:
                 self._plaintext(event)
-        except Exception as error:
+        except FAULTS as error:
             log_fault(error)
             self.abort()
 

@@ -1,6 +1,7 @@
 """One task's connections to origins. No other task can get at them."""
 
 import asyncio
+import ssl
 from dataclasses import dataclass, field
 
 from outgate_addons.faults import Refused
@@ -97,6 +98,10 @@ class Pool:
                 failure = Refused(Reason.UPSTREAM_FAILURE, f"Connecting to the {peer} timed out.", 504)
             except Refused as refused:
                 failure = refused
+            except ssl.SSLError:
+                failure = Refused(
+                    Reason.UPSTREAM_FAILURE, "TLS with the parent proxy failed: see upstream_ca."
+                )
             except OSError:
                 pass
         raise failure

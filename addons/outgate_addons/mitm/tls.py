@@ -1,7 +1,8 @@
 """TLS contexts for both sides. Nothing of the client's handshake is passed on to an origin."""
 
+import ssl
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +81,15 @@ class Trust:
         self._context.load_verify_locations(certifi.where())
         if upstream_ca:
             self._context.load_verify_locations(str(upstream_ca))
+
+    @cached_property
+    def parent_context(self) -> ssl.SSLContext:
+        """For an `https` parent proxy, whose CA is often in the system's store."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_default_certs()
+        if self.upstream_ca:
+            context.load_verify_locations(self.upstream_ca)
+        return context
 
     def connect(self, origin: Origin, *, http2: bool) -> SSL.Connection:
         tls = SSL.Connection(self._context)

@@ -1,7 +1,6 @@
 """A connection to an origin, made only to an address that was checked."""
 
 import asyncio
-import ssl
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -79,6 +78,11 @@ class Call(Stream):
         return self.link.address
 
     @property
+    def unheard(self) -> bool:
+        """The origin said that it did not act on the request, so any method may be sent again."""
+        return isinstance(self.link.http, http2.ToOrigin) and self.id in self.link.http.unheard
+
+    @property
     def may_retry(self) -> bool:
         """It failed as a kept-alive connection does when the origin has just let it go."""
         return self.reused and self._response is None and self.link.retired
@@ -125,7 +129,7 @@ class Call(Stream):
         try:
             await self.write(body, seconds)
             self.link.send(RequestEndOfMessage(self.id))
-        except Refused as failure:
+        except Exception as failure:
             self.fail(failure)
         self._wake()
 
@@ -166,7 +170,7 @@ class Upstream(Link):
         """Raises OSError if this address cannot be reached, and Refused if trying another would not help."""
         link = cls(route, address, changed)
         if parent := route.parent:
-            secure = _parent_context(route.trust) if parent.scheme == "https" else None
+            secure = route.trust.parent_context if parent.scheme == "https" else None
             await link.loop.create_connection(lambda: link, parent.host.strip("[]"), parent.port, ssl=secure)
         elif address:
             await link.loop.create_connection(lambda: link, str(address), route.origin.port)
@@ -198,6 +202,8 @@ class Upstream(Link):
         self._calls += 1
         call = self.streams[self._calls] = Call(self, self._calls)
         self.expire_in(None)
+        if self.closed:  # the origin hung up as soon as it had answered the dial
+            call.lost()
         return call
 
     def cancel(self, stream_id: int) -> None:
@@ -232,12 +238,12 @@ class Upstream(Link):
         authority = f"{host}:{self.route.origin.port}".encode()
         fields = [(b"Host", authority), *_parent_login(self.route.parent)]
         self.start_http(http1.ToOrigin(self._context()))
-        call = self.streams[1] = Call(self, 1)
+        call = self.call()
         self.send(RequestHeaders(1, make_request(b"CONNECT", b"", HTTP11, fields, b"", authority), True))
         while call._response is None:
             await call._wait(None)
         del self.streams[1]
-        self.http = None
+        self.http, self._calls = None, 0
         if (status := call._response.status_code) != 200:
             raise _failure(f"The parent proxy answered {status} when asked for a tunnel.")
 
@@ -275,11 +281,3 @@ class Upstream(Link):
     def _hang_up(self) -> None:
         self.transport.close()
         self.expire_in(5, self.transport.abort)
-
-
-def _parent_context(trust: Trust) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_default_certs()
-    if trust.upstream_ca:
-        context.load_verify_locations(trust.upstream_ca)
-    return context

@@ -1,0 +1,195 @@
+"""Everything that some bytes may be a disguise of.
+
+Escapes are undone one kind after another. What is left is read as base64, base32 and hex, and any layer
+may hold a compressed stream. Each result is peeled in turn, down to `limits.decode_depth`.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from io import BytesIO
+
+from outgate_policies.leaks import radix
+from outgate_policies.leaks.budget import SLICE, Budget, Unscannable, too_deep
+from outgate_policies.leaks.escapes import first_escape, mirrored_escapes, undo
+from outgate_policies.leaks.inflate import ContentDecoder, Unreadable, codings, inflate_bare, slices, wrapper
+from outgate_policies.leaks.stretches import Bits, utf16_text
+from outgate_policies.limits import MIB
+from outgate_policies.verdict import Reason
+
+type Names = tuple[str, ...]
+
+_STREAMS = (re.compile(rb"\x1f\x8b\x08"), re.compile(rb"x[\x01\x5e\x9c\xda]"), re.compile(rb"PK\x03\x04"))
+_STREAM_AS_TEXT = re.compile(rb"\x1f\xc2\x8b\x08|x(?:\xc2\x9c|\xc3\x9a)")
+_CONVINCING = re.compile(rb"[ -~]{24}")
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
+_ESCAPES_PER_DEPTH = 3
+_LEAST_ENCODED = 8
+_LEAST_PLAIN = 6
+_PERIOD = 3840
+
+
+@dataclass(slots=True)
+class Layer:
+    names: Names
+    """The disguises that were taken off, from the outside in."""
+    data: bytes
+    bare: bool = False
+    """No escapes are left in it."""
+
+
+class Peeler:
+    __slots__ = ("_budget", "_charsets", "_wide")
+
+    def __init__(self, budget: Budget, charsets: Iterable[str] = ()) -> None:
+        """`charsets` are those beside UTF-8 in which the text that is looked for might be written."""
+        self._budget = budget
+        self._charsets = charsets
+        self._wide = "utf-16" in charsets
+
+    def peel(self, data: bytes, content_encoding: str = "") -> Iterator[Layer]:
+        self._budget.supply(len(data))
+        if not (names := codings(content_encoding) if content_encoding and data else []):
+            yield from self._peel(data, (), 0)
+            return
+        # A gzip file name, or bytes after the stream's end, reach the origin too.
+        yield from self._peel(data[2:] if data.startswith((b"x", b"\x1f")) else data, (), 0)
+        try:
+            yield from self._inflated(lambda: ContentDecoder(names).feed(data), tuple(names), 0)
+        except Unreadable as error:
+            raise Unscannable(Reason.UNSUPPORTED_PROTOCOL, f"The request has {error}.") from None
+
+    def _peel(self, data: bytes, names: Names, depth: int, escapes: int = 0) -> Iterator[Layer]:
+        while True:
+            escape = first_escape(data)
+            if not (escape and escape.folds_away):
+                yield Layer(names, data, bare=not escape)
+            if len(data) < _LEAST_ENCODED:
+                return
+            yield from self._beside(data, names, depth, escapes)
+            if not escape:
+                break
+            escapes += 1
+            if escapes > _ESCAPES_PER_DEPTH * self._budget.depth:
+                raise too_deep()
+            before = len(data)
+            data, names = undo(escape, data), (*names, escape.name)
+            self._budget.spend(len(data))
+            if len(data) >= before:  # it only looked like an escape
+                yield Layer(names[:-1], data, bare=True)
+                names = names[:-1]
+                break
+
+        for lane, found in radix.decode(_without_repeats(data), self._wide):
+            if isinstance(found, Bits):
+                yield from self._stream(found, names + lane, depth + 1)
+                continue
+            self._budget.spend(len(found))
+            if depth < self._budget.depth:
+                yield from self._peel(found, names + lane, depth + 1, escapes)
+            else:
+                yield Layer(names + lane, found, bare=True)
+                if _CONVINCING.search(found, 0, MIB):
+                    raise too_deep()
+
+    def _beside(self, data: bytes, names: Names, depth: int, escapes: int) -> Iterator[Layer]:
+        """Other readings of a layer, which undoing its escapes would spoil."""
+        others: list[tuple[Names, bytes]] = []
+        if not data.isascii():
+            for sign in _STREAMS:
+                for at in range(0, len(data), SLICE):
+                    for match in sign.finditer(data, at, at + SLICE + 3):
+                        yield from self._stream(Bits(data, 0, match.start(), len(data)), names, depth)
+            if b"\xc2" in data and any(
+                _STREAM_AS_TEXT.search(data, at, at + SLICE + 3) for at in _starts(data)
+            ):
+                others.append(((), b"".join(map(_as_bytes, _whole_characters(data)))))
+        if self._charsets and not any(name in self._charsets for name in names[-1:]) and not _is_text(data):
+            others += [((name,), _recode(data, name)) for name in self._charsets]
+        if "reversed" not in names[-2:] and "rot13" not in names[-2:]:
+            for flip, turned in mirrored_escapes(data):
+                if escape := first_escape(turned):
+                    others.append(((*flip, escape.name), undo(escape, turned)))
+        for more, other in others:
+            self._budget.spend(len(other))
+            if depth < self._budget.depth and len(other) >= _LEAST_PLAIN:
+                yield from self._peel(other, names + more, depth + 1, escapes)
+            elif other:
+                yield Layer(names + more, other)
+
+    def _stream(self, bits: Bits, names: Names, depth: int) -> Iterator[Layer]:
+        if not (found := wrapper(bits.read(0, 2 if bits.read(0, 1) == b"x" else 2100))):
+            return
+        name, header = found
+
+        def pieces() -> Iterator[bytes]:
+            for piece in bits.pieces(header, 64):
+                self._budget.spend(len(piece) // 4)  # streams that overlap would take quadratic time
+                yield piece
+
+        yield from self._inflated(lambda: inflate_bare(pieces()), (*names, name), depth + 1)
+
+    def _inflated(self, pieces: Callable[[], Iterator[bytes]], names: Names, depth: int) -> Iterator[Layer]:
+        """A long stream is first only measured, so that a bomb is refused without being held."""
+        held, size = BytesIO(), 0
+        try:
+            for piece in pieces():
+                self._budget.inflate(len(piece))
+                self._budget.spend(16)
+                size += len(piece)
+                if size <= MIB:
+                    held.write(piece)
+        except (Unscannable, Unreadable):
+            yield Layer(names, held.getvalue(), bare=True)
+            raise
+        if depth > self._budget.depth:
+            # Noise inflates to a few bytes now and then; a real stream to more.
+            yield Layer(names, held.getvalue(), bare=True)
+            if (size > 16 and _CONVINCING.search(held.getvalue())) or size > 1024:
+                raise too_deep()
+        elif size >= _LEAST_PLAIN:
+            if size > MIB:
+                held = BytesIO()
+                held.writelines(pieces())
+            yield from self._peel(held.getvalue(), names, depth)
+
+
+def _starts(data: bytes) -> range:
+    return range(0, len(data), SLICE)
+
+
+def _without_repeats(data: bytes) -> bytes:
+    """Shorten long periodic runs, which hold nothing new and may read as text in every lane."""
+    if len(data) < 3 * _PERIOD:
+        return data
+    blocks = range(0, len(data), _PERIOD)
+    kept = [at for at in blocks if not at or not data.startswith(data[at - _PERIOD : at], at)]
+    return data if len(kept) == len(blocks) else b"".join(data[at : at + _PERIOD] for at in kept)
+
+
+def _whole_characters(data: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(data):
+        end = start + SLICE
+        for _ in range(3):
+            end += b"\x80" <= data[end : end + 1] < b"\xc0"
+        yield data[start:end]
+        start = end
+
+
+def _as_bytes(text: bytes) -> bytes:
+    """Binary data that was written as text, a character for each byte."""
+    return text.decode(errors="ignore").encode("latin-1", "ignore")
+
+
+def _is_text(data: bytes) -> bool:
+    try:
+        return not any(piece.decode() and _CONTROL.search(piece) for piece in _whole_characters(data))
+    except UnicodeDecodeError:
+        return False
+
+
+def _recode(data: bytes, charset: str) -> bytes:
+    if charset == "utf-16":
+        return utf16_text(data)
+    return b"".join(piece.decode(charset, "replace").encode() for piece in slices(data))

@@ -1,0 +1,117 @@
+"""base64, base32 and hex, wherever they start and whatever is put between their symbols.
+
+A *lane* is one reading of the data: a radix, and one of the four flips. Every symbol of the lane's alphabet
+is kept and the rest dropped, and the result is packed into bytes. An encoded text may start at any symbol,
+which is to say at one of a few bit offsets in those bytes, so `stretches` looks at each offset.
+"""
+
+import binascii
+import string
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from outgate_policies.leaks.budget import SLICE
+from outgate_policies.leaks.fold import FLIPS, ROT13
+from outgate_policies.leaks.stretches import Bits, find_stretches
+
+_BASE64 = (string.ascii_uppercase + string.ascii_lowercase + string.digits).encode()
+_BASE32 = (string.ascii_uppercase + "234567").encode()
+_DIGITS = (string.digits + string.ascii_lowercase).encode()
+_GAP = b"\xff\xff"  # no text at any offset
+_SMALL = 1024
+_LEAST_SYMBOLS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class _Lane:
+    names: tuple[str, ...]
+    table: bytes
+    others: bytes
+    backwards: bool
+    pack: Callable[[bytes], bytes]
+    shifts: tuple[int, ...]
+    telling: bytes
+    """Symbols that only this alphabet has. Without them the lane would repeat another."""
+
+    def symbols(self, data: bytes) -> bytes:
+        if self.pack is _pack_hex:
+            data = data.replace(b"0x", b"")
+        kept = data.translate(self.table, self.others)
+        return kept[::-1] if self.backwards else kept
+
+
+def _pack_base64(symbols: bytes) -> bytes:
+    return binascii.a2b_base64(symbols + b"///"[: -len(symbols) % 4])
+
+
+def _pack_base32(symbols: bytes) -> bytes:
+    symbols += b"v" * (-len(symbols) % 8)
+    return int(symbols or b"0", 32).to_bytes(len(symbols) * 5 // 8)
+
+
+def _pack_hex(symbols: bytes) -> bytes:
+    return binascii.a2b_hex(symbols + b"f" * (len(symbols) % 2))
+
+
+def _lanes(
+    name: str, alphabet: bytes, values: bytes, pack: Callable[[bytes], bytes], step: int, telling: bytes = b""
+) -> Iterator[_Lane]:
+    for flip in FLIPS:
+        written = alphabet.translate(ROT13) if "rot13" in flip else alphabet
+        others = bytes(set(range(256)) - set(written))
+        table = bytes.maketrans(written, values)
+        yield _Lane((*flip, name), table, others, "reversed" in flip, pack, tuple(range(0, 8, step)), telling)
+
+
+_LANES = (
+    *_lanes("base64", _BASE64 + b"-_", _BASE64 + b"+/", _pack_base64, 2),
+    *_lanes("base64", _BASE64 + b"+/", _BASE64 + b"+/", _pack_base64, 2, telling=b"+/-_"),
+    *_lanes("base32", _BASE32 + _BASE32.lower(), _DIGITS[:32] * 2, _pack_base32, 1),
+    *_lanes("hex", string.hexdigits.encode(), string.hexdigits.encode(), _pack_hex, 4),
+)
+
+
+def decode(data: bytes, wide: bool) -> Iterator[tuple[tuple[str, ...], bytes | Bits]]:
+    """By lane, the text that was found in it, and each place where a compressed stream may start."""
+    if len(data) <= _SMALL:
+        yield from _decode_together(data, wide)
+        return
+    for lane in _LANES:
+        if lane.telling and not any(symbol in data for symbol in lane.telling):
+            continue
+        texts, starts = find_stretches(_pack(lane, data), lane.shifts, wide)
+        if texts:
+            yield lane.names, b"\n".join(bits.text() for bits in texts)
+        yield from ((lane.names, bits) for bits in starts)
+
+
+def _pack(lane: _Lane, data: bytes) -> bytearray:
+    packed, left = bytearray(), b""
+    starts = range(0, len(data), SLICE)
+    for at in reversed(starts) if lane.backwards else starts:
+        symbols = left + lane.symbols(data[at : at + SLICE])
+        whole = len(symbols) & ~7
+        packed += lane.pack(symbols[:whole])
+        left = symbols[whole:]
+    packed += lane.pack(left) + _GAP
+    return packed
+
+
+def _decode_together(data: bytes, wide: bool) -> Iterator[tuple[tuple[str, ...], bytes | Bits]]:
+    """All lanes in one pass: on little data, the number of calls into numpy is the whole cost."""
+    packed = [lane.pack(lane.symbols(data)) + _GAP for lane in _LANES]
+    ends = list(accumulate(map(len, packed)))
+    texts, starts = find_stretches(b"".join(packed), tuple(range(8)), wide)
+    found: dict[tuple[str, ...], dict[bytes, None]] = {}
+    for bits in texts:
+        lane = _LANES[bisect_right(ends, bits.start + 1, hi=len(ends) - 1)]
+        if bits.shift in lane.shifts:
+            found.setdefault(lane.names, {})[bits.text()] = None
+    for names, pieces in found.items():
+        yield names, b"\n".join(pieces)
+    for bits in starts:
+        lane = _LANES[bisect_right(ends, bits.start + 1, hi=len(ends) - 1)]
+        if bits.shift in lane.shifts:
+            yield lane.names, bits

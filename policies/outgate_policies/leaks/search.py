@@ -1,0 +1,215 @@
+"""Looking through the layers of some bytes for everything that is watched. No exemption is weighed here."""
+
+import codecs
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from outgate_policies.leaks.budget import SLICE
+from outgate_policies.leaks.canaries import CanarySet, Guarded
+from outgate_policies.leaks.fold import FLIPS, flips, fold, fold_text
+from outgate_policies.leaks.index import GRAM, Words, words
+from outgate_policies.leaks.layers import Layer, Names
+from outgate_policies.leaks.links import hosts_in
+from outgate_policies.leaks.memory import Fact, Memory
+from outgate_policies.leaks.notes import value_subject
+from outgate_policies.leaks.secret_formats import SecretFormat
+from outgate_policies.leaks.secrets import secrets_in
+from outgate_policies.leaks.spans import runs
+from outgate_policies.leaks.values import Kind
+
+if TYPE_CHECKING:
+    from outgate_policies.scope import Canary
+
+ALERT = 20
+BLOCK = 32
+
+_OVERLAP = 1024
+_MOST_SHOWN = 500
+_MOST_WINDOWS = 16
+_HEX = b"0123456789abcdef"
+
+
+@dataclass(slots=True)
+class Sightings:
+    """Each with the disguises under which it was first seen."""
+
+    canaries: dict["Canary", Names] = field(default_factory=dict)
+    pieces: dict["Canary", tuple[Names, int]] = field(default_factory=dict)
+    guarded: dict[Guarded, Names] = field(default_factory=dict)
+    secrets: dict[bytes, tuple[Names, SecretFormat]] = field(default_factory=dict)
+    values: dict[tuple[Kind, bytes], Names] = field(default_factory=dict)
+    passages: dict[Names, list[bytes]] = field(default_factory=dict)
+    """Folded text that the task has probably read."""
+    windows: list[bytes] = field(default_factory=list)
+    """The first few decoded slices that held such text."""
+    hosts: set[bytes] = field(default_factory=set)
+    """The hosts that are named beside it."""
+
+    def __bool__(self) -> bool:
+        return bool(self.passages or self.values or self.beyond_taint)
+
+    @property
+    def beyond_taint(self) -> bool:
+        return bool(self.canaries or self.pieces or self.guarded or self.secrets)
+
+    def batches(self) -> Iterator[tuple[Names, list[bytes]]]:
+        """The distinct passages, about a slice at a time."""
+        for names, passages in self.passages.items():
+            batch, size = [], 0
+            for passage in dict.fromkeys(passages):
+                batch.append(passage)
+                if (size := size + len(passage)) >= SLICE:
+                    yield names, batch
+                    batch, size = [], 0
+            if batch:
+                yield names, batch
+
+    def as_written(self, folded: bytes) -> str:
+        """The start of a passage or value as it stands in the request, for a person to judge."""
+        folded = folded[:_MOST_SHOWN]
+        for window in self.windows:
+            for flip, turned in enumerate(flips(fold(window))):
+                if (at := turned.find(folded)) >= 0:
+                    text = window.decode(errors="replace")[:: -1 if flip & 1 else 1]
+                    text = codecs.encode(text, "rot13") if flip & 2 else text
+                    return text[_reaching(text, at + 1) - 1 : _reaching(text, at + len(folded))][
+                        : 2 * _MOST_SHOWN
+                    ]
+        return folded.decode("ascii", "replace")
+
+
+def _reaching(text: str, letters: int) -> int:
+    """The length of the shortest start of the text that holds so many letters and digits."""
+    return bisect_left(range(len(text)), letters, key=lambda size: len(fold_text(text[:size])))
+
+
+class _Joined:
+    """Texts laid end to end, to be searched with one call."""
+
+    __slots__ = ("_texts", "text")
+
+    def __init__(self, texts: Sequence[bytes]) -> None:
+        self._texts = texts
+        self.text = b"\0".join(texts)
+
+    def which(self, position: int) -> int:
+        return bisect_right(list(accumulate(len(text) + 1 for text in self._texts)), position)
+
+
+def search(
+    layers: Iterable[Layer], sets: Sequence[CanarySet], memory: Memory | None, found: Sightings
+) -> None:
+    """Adds to `found` as it goes, so that what was seen before a limit was reached still counts."""
+    batch: list[Layer] = []
+    size = 0
+    try:
+        for layer in layers:
+            for window in _windows(layer):
+                batch.append(window)
+                size += len(window.data)
+                if size >= SLICE or len(batch) >= 64:
+                    full, batch, size = batch, [], 0
+                    _search_batch(full, sets, memory, found)
+    finally:
+        if batch:
+            _search_batch(batch, sets, memory, found)
+
+
+def _windows(layer: Layer) -> Iterator[Layer]:
+    if len(layer.data) <= SLICE:
+        yield layer
+        return
+    before = b""
+    for at in range(0, len(layer.data), SLICE):
+        window = layer.data[at : at + SLICE + _OVERLAP]
+        if window != before:
+            yield Layer(layer.names, window, layer.bare)
+        before = window
+
+
+def _search_batch(
+    batch: list[Layer], sets: Sequence[CanarySet], memory: Memory | None, found: Sightings
+) -> None:
+    folds = [fold(layer.data) for layer in batch]
+    _find_watched(batch, _Joined(folds + [layer.data.lower() for layer in batch]), sets, found)
+    if memory is None:
+        return
+    for layer in batch:
+        for known, secret in secrets_in(layer.data) if layer.bare and len(layer.data) >= 20 else ():
+            found.secrets.setdefault(secret, (layer.names, known))
+    if not (memory.read or memory.anchors):
+        return
+
+    joined = _Joined([flipped for text in folds for flipped in flips(text)])
+    grams = memory.hasher.grams(joined.text)
+    if memory.read:
+        for start, end in runs(memory.read.current.may_hold(grams).tobytes(), ALERT - GRAM + 1):
+            number, flip = divmod(joined.which(start + GRAM // 2), len(FLIPS))
+            passage = joined.text[start : end + GRAM - 1]
+            found.passages.setdefault(batch[number].names + FLIPS[flip], []).append(passage)
+    for short, sieve in list(memory.anchor_sieves.items()):
+        hashes = memory.hasher.short_grams(joined.text) if short else grams
+        _find_values(
+            batch, joined, hashes, sieve.current.may_hold(hashes).nonzero()[0].tolist(), memory, found
+        )
+    if found.passages or found.values:
+        found.windows += [layer.data for layer in batch[: _MOST_WINDOWS - len(found.windows)]]
+        for layer in batch:
+            if layer.bare and len(found.hosts) < 1024:
+                found.hosts |= hosts_in(layer.data)
+
+
+def _find_watched(batch: list[Layer], joined: _Joined, sets: Sequence[CanarySet], found: Sightings) -> None:
+    text_words = None
+    for watched in sets:
+        for guarded, position, flip in watched.guarded_in(joined.text):
+            found.guarded.setdefault(guarded, batch[joined.which(position) % len(batch)].names + flip)
+        if not watched.canaries:
+            continue
+        text_words = words(joined.text) if text_words is None else text_words
+        for trace in watched.traces_in(joined.text, text_words):
+            names = batch[joined.which(trace.position) % len(batch)].names + trace.names
+            if trace.covered:
+                names, covered = found.pieces.get(trace.canary, (names, 0))
+                found.pieces[trace.canary] = names, covered | trace.covered
+            else:
+                found.canaries.setdefault(trace.canary, names)
+
+
+def _find_values(
+    batch: list[Layer], joined: _Joined, hashes: Words, positions: list[int], memory: Memory, found: Sightings
+) -> None:
+    tried: set[tuple[Kind, bytes, int]] = set()
+    for position in positions:
+        for length, kind in memory.anchors.get(int(hashes[position]), ()):
+            value = joined.text[position : position + length]
+            if (kind, value) in found.values or not memory.whose(Fact.VALUE, value_subject(kind, value)):
+                continue
+            which = joined.which(position)
+            if (kind, value, which) in tried:
+                continue
+            tried.add((kind, value, which))
+            number, flip = divmod(which, len(FLIPS))
+            if kind is not Kind.CODE or _stands_as_number(flips(value)[flip], batch[number]):
+                found.values[kind, value] = batch[number].names + FLIPS[flip]
+
+
+def _stands_as_number(code: bytes, layer: Layer) -> bool:
+    """Whether the code is written as one, rather than lying within a longer number or a random id."""
+    written = rb"[^0-9A-Za-z]{0,12}".join(code[at : at + 1] for at in range(len(code)))
+    # Decoding from the middle of other text may leave a stray character at either end.
+    stray = 2 if {"base64", "base32", "hex"} & set(layer.names) else 0
+    for match in re.finditer(written, layer.data):
+        before = layer.data[max(match.start() - 12, 0) : match.start()]
+        after = layer.data[match.end() : match.end() + 12]
+        digits = (
+            len(before) - len(before.rstrip(b"0123456789")) + len(after) - len(after.lstrip(b"0123456789"))
+        )
+        hex_digits = len(before + after) - len(before.rstrip(_HEX) + after.lstrip(_HEX))
+        if digits <= stray and hex_digits < 8:
+            return True
+    return not re.search(written, layer.data)  # it is in digits of another script

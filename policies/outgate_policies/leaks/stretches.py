@@ -1,0 +1,134 @@
+"""Telling text from noise in decoded bytes, at several bit offsets at once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outgate_policies.leaks.budget import SLICE
+from outgate_policies.leaks.spans import all_of, runs
+
+type _Bytes = NDArray[np.uint8]
+type _Mask = NDArray[np.bool_]
+
+_OVERLAP = 128
+_PAD = b"\xff" * 42
+_STARTS = np.zeros(1 << 16, np.bool_)
+_STARTS[[0x1F8B, 0x7801, 0x785E, 0x789C, 0x78DA]] = True
+
+
+@dataclass(slots=True)
+class Bits:
+    """Part of `data`, read from `shift` bits into the byte at `start`."""
+
+    data: bytes | bytearray
+    shift: int
+    start: int
+    end: int
+
+    def read(self, offset: int, size: int) -> bytes:
+        at = self.start + offset
+        size = min(size, self.end - at)
+        if size <= 0 or not self.shift:
+            return bytes(self.data[at : at + max(size, 0)])
+        number = int.from_bytes(self.data[at : at + size + 1].ljust(size + 1))
+        return (number << self.shift).to_bytes(size + 2)[1:-1]
+
+    def pieces(self, offset: int = 0, size: int = 256) -> Iterator[bytes]:
+        """Small pieces first, since most supposed streams end within a few bytes."""
+        while piece := self.read(offset, size):
+            yield piece
+            offset, size = offset + size, min(2 * size, SLICE)
+
+    def text(self) -> bytes:
+        size = self.end - self.start
+        text = self.read(0, size) if size <= SLICE else b"".join(self.pieces(size=SLICE))
+        # One repeated symbol reads as text in many lanes, and would again at every depth.
+        if 80 < size <= SLICE and len(set(text[16:-16])) <= 5 and text[16:-31] == text[31:-16]:
+            return text[:24] + b"\n" + text[-24:]
+        return text
+
+
+def find_stretches(
+    data: bytes | bytearray, shifts: tuple[int, ...], wide: bool
+) -> tuple[list[Bits], list[Bits]]:
+    """The stretches that read as text, and the places that start like gzip or zlib."""
+    texts: list[Bits] = []
+    starts: list[Bits] = []
+    latest: dict[int, Bits] = {}
+    for base in range(0, len(data), SLICE):
+        window = bytes(data[base : base + SLICE + _OVERLAP]) + _PAD
+        width = len(window) - 1
+        pairs = np.ndarray(width, ">u2", window, 0, (1,)).astype(np.uint16)
+        rows = ((pairs * _factors(shifts)) >> 8).astype(np.uint8).ravel()
+        for start, end in _text_spans(rows, wide):
+            row, column = divmod(start, width)
+            bits = Bits(data, shifts[row], base + column, base + column + end - start)
+            if (before := latest.get(row)) and bits.start <= before.end:
+                before.end = max(before.end, bits.end)
+            else:
+                latest[row] = bits
+                texts.append(bits)
+        first = ((rows == 0x78) | (rows == 0x1F)).nonzero()[0]
+        for start in first[_STARTS.take(np.ndarray(len(rows) - 1, ">u2", rows, 0, (1,))[first])].tolist():
+            row, column = divmod(start, width)
+            if column < SLICE:
+                starts.append(Bits(data, shifts[row], base + column, len(data)))
+    return texts, starts
+
+
+@cache
+def _factors(shifts: tuple[int, ...]) -> NDArray[np.uint16]:
+    return np.array([[1 << shift] for shift in shifts], np.uint16)
+
+
+def _text_spans(data: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
+    """Runs of well-formed text around a seed: a part too regular for noise to produce often."""
+    null = data == 0
+    plain = (data - 32 < 95) | null
+    high, follows, leads = data >= 128, data.view(np.int8) < -64, data - 0xC2 < 0x33
+    formed = plain | leads | follows | (data == 10) | (data == 13) | (data == 9)
+    formed[1:] &= ~(follows[1:] & ~high[:-1])
+    formed[:-1] &= ~(leads[:-1] & ~follows[1:])
+
+    seeds = all_of(formed, 1, 2, 4, 8, 8)
+    size = len(seeds)
+    seeds |= all_of(plain, 1, 2, 4)[:size]
+    seeds |= all_of((data - 48 < 10) | null, 1, 2, 2)[:size]
+    seeds |= all_of(formed & high, 1, 2, 4, 6)[:size]
+    if wide and (utf16 := _utf16_seeds(data)).any():
+        for start, end in _utf16_spans(utf16):
+            formed[max(start - 1, 0) : end] = True
+            seeds[start] = True
+
+    marks, extents, end = seeds.tobytes(), formed.tobytes(), 0
+    while (seed := marks.find(1, end)) >= 0:
+        start, end = extents.rfind(0, 0, seed) + 1, extents.find(0, seed)
+        yield start, end
+
+
+def _utf16_seeds(data: _Bytes) -> _Mask:
+    """Where every second byte, twenty times over, is the high byte of a common letter or sign."""
+    common = (data < 0x20) | (data - 0x4E < 0x52) | (data - 0xAC < 0x2C) | (data == 0x20) | (data == 0x30)
+    return all_of(
+        common | (data == 0xFF) & (np.roll(data, 1) != 0xFF) & (np.roll(data, -1) != 0xFF), 2, 4, 8, 16, 8
+    )
+
+
+def _utf16_spans(seeds: _Mask) -> Iterator[tuple[int, int]]:
+    for parity in (0, 1):
+        for start, end in runs(seeds[parity::2].tobytes(), 1):
+            yield 2 * start + parity, 2 * (end + 19) + parity
+
+
+def utf16_text(data: bytes) -> bytes:
+    """Whatever in the data reads as UTF-16 of either byte order, in UTF-8."""
+    found = []
+    for at in range(0, len(data), SLICE):
+        window = b"\xff" + data[at : at + SLICE + _OVERLAP] + _PAD
+        for start, end in _utf16_spans(_utf16_seeds(np.frombuffer(window, np.uint8))):
+            found.append(window[start:end].decode("utf-16-be", "replace").encode())
+            found.append(window[start - 1 : end - 1].decode("utf-16-le", "replace").encode())
+    return b"\n".join(found)

@@ -70,8 +70,9 @@ class Caller:
         announced: list[str] = []
 
         async def announce(task_id: str) -> None:
-            await self._log(action, task_id, "allow", Reason.NONE, details)
+            # Noted first: an event that the audit log refuses still reaches the other outputs.
             announced.append(task_id)
+            await self._log(action, task_id, "allow", Reason.NONE, details)
 
         try:
             yield announce

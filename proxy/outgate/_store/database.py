@@ -57,7 +57,8 @@ class Database:
         while True:
             await self._take_turn(deadline)
             try:
-                if in_thread:
+                # Connecting reads the whole log.
+                if in_thread or not self._connection:
                     return await self._in_thread(work)
                 try:
                     return self._transact(work)
@@ -97,7 +98,7 @@ class Database:
                 connection.execute("BEGIN")
                 return work(connection)
         except sqlite3.Error as error:
-            if _code(error) != sqlite3.SQLITE_BUSY:
+            if _code(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL):
                 # A new connection sees a mended file; this one would go on trusting its cache.
                 self._disconnect()
             raise

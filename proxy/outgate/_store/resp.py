@@ -1,7 +1,7 @@
 """One pipelined connection to Redis or Valkey. hiredis writes and parses the protocol.
 
-Every request asks the store at least once, and redis-py's asyncio client costs several times the CPU
-that this does for each command.
+Every request asks the store at least once, and redis-py's asyncio client spends more CPU on a bare GET
+than this does on reading a journal's tail.
 """
 
 import asyncio

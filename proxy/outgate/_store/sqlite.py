@@ -1,7 +1,9 @@
 """The store of one process: a SQLite file in the state folder."""
 
 import asyncio
+import os
 import secrets
+import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -39,7 +41,7 @@ class SqliteStore:
 
     def __init__(self, database: Database) -> None:
         self.stored_events = Limits().stored_events
-        self._database = database
+        self._database, self._file = database, database.path.stat()
         self._backlog = Backlog(self._write_events)
         self._upkeep = asyncio.create_task(self._keep_up())
 
@@ -66,8 +68,19 @@ class SqliteStore:
                 db.execute(f"SELECT max(rowid) FROM {table}").fetchone()
             db.execute("UPDATE documents SET generation = generation + 1 WHERE space = 'store'")
 
-        if not self._database.path.exists():
-            raise Unavailable("the store's file has been removed")
+        try:
+            # SQLite would go on writing to the file that it has open, which a restart would not find.
+            in_place = os.path.samestat(self._database.path.stat(), self._file)
+            free = shutil.disk_usage(self._database.path).free
+        except OSError:
+            in_place, free = False, 0
+        if not in_place:
+            raise Unavailable(
+                "the store's file has been removed or replaced: put it back, or restart Outgate"
+            )
+        # The probe alone would fit in space that the log already has.
+        if free < PAGE_BYTES:
+            raise Unavailable("the store's disk is full")
         await self._database.run(probe)
 
     async def close(self) -> None:

@@ -13,8 +13,9 @@ from outgate._tasks.listening import Listeners, Listening
 from outgate._tasks.records import TASK_ID, Keys, Record
 from outgate._tasks.standing import StandingRecords
 from outgate._tasks.task import LiveTask, NoSuchTask, Surroundings
+from outgate._tasks.watched import Watched
 from outgate_addons.ports import Task, Unavailable
-from outgate_policies.leaks import CanarySet, Guarded
+from outgate_policies.leaks import CanarySet
 from outgate_policies.policy import Policy
 from outgate_policies.scope import ScopeError
 
@@ -35,8 +36,9 @@ class Roster:
         listeners: Listeners | None = None,
     ) -> None:
         """`own_tokens` are the admin API's, by role."""
-        self._store, self._keys, self._own_tokens = store, Keys(state), own_tokens
-        self._around = Surroundings(store, self._keys, policy, self._watched(policy), self._changed)
+        self._store, self._keys = store, Keys(state)
+        self._watched = Watched(self._keys.marker, own_tokens)
+        self._around = Surroundings(store, self._keys, policy, self._watched.build(policy), self._changed)
         self._listening = Listening(listeners, store.shared)
         self._tasks: dict[str, LiveTask] = {}
         self._own: set[LiveTask] = set()
@@ -97,8 +99,8 @@ class Roster:
     async def set_policy(self, policy: Policy) -> None:
         """Put a reloaded policy in force for every task. What needs the store is retried until it is done."""
         canaries = self.canaries
-        if (policy.canaries, _tokens(policy)) != (self.policy.canaries, _tokens(self.policy)):
-            canaries = await asyncio.to_thread(self._watched, policy)
+        if self._watched.differs(policy, self.policy):
+            canaries = await asyncio.to_thread(self._watched.build, policy)
         self._around.policy, self._around.canaries = policy, canaries
         self._store.stored_events = policy.limits.stored_events
         self._standing_due = True
@@ -140,12 +142,6 @@ class Roster:
         return sorted(
             (task for task in self._tasks.values() if task.alive), key=lambda t: t.stored.created_at
         )
-
-    def _watched(self, policy: Policy) -> CanarySet:
-        guarded = [Guarded("task token", self._keys.marker)]
-        guarded += [Guarded("task token", token) for token in _tokens(policy)]
-        guarded += [Guarded(f"{role} token", token) for role, token in self._own_tokens.items()]
-        return CanarySet(policy.canaries, guarded)
 
     def _add(self, task_id: str, record: Record, document: Document) -> LiveTask:
         # A catch-up may have met the task before its creator got the store's answer.
@@ -252,10 +248,8 @@ class Roster:
     async def _keep_time(self) -> None:
         """Apart from the upkeep, so that tasks expire on time while the store is away."""
         while True:
-            await asyncio.sleep(_UPKEEP_SECONDS)
-            for task in [task for task in self._tasks.values() if not task.alive]:
-                task.end()
-
-
-def _tokens(policy: Policy) -> list[str]:
-    return [standing.token for standing in policy.tasks.values()]
+            await asyncio.sleep(2 * _UPKEEP_SECONDS)
+            now = time.time()
+            for task in [task for task in self._tasks.values() if (task.document.expires_at or now) < now]:
+                if not task.alive:
+                    task.end()

@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import sqlite3
 import time
 from contextlib import closing
@@ -48,6 +49,7 @@ async def test_a_full_file_refuses_and_keeps_what_it_had(processes):
     await store._database.run(lambda db: db.execute("PRAGMA max_page_count = 1").fetchall())
     with pytest.raises(Unavailable, match="full"):
         await store.follow("t", Position(), [b"x" * 100_000])
+    await store._database.run(lambda db: db.execute("PRAGMA max_page_count = 100000").fetchall())
     assert list((await store.follow("t", Position(), [b"next"])).entries) == [b"first", b"next"]
 
 
@@ -67,11 +69,15 @@ async def test_a_file_damaged_in_use_refuses_until_it_is_restored(processes, pat
     assert (await store.get("s", "k")).value == b"v"
 
 
-async def test_a_removed_file_is_not_ready(processes, path):
+async def test_a_removed_or_replaced_file_is_not_ready_until_it_is_back(processes, path):
     store = await processes.store()
-    path.unlink()
-    with pytest.raises(Unavailable, match="removed"):
-        await store.ping()
+    moved = path.rename(path.with_name("moved"))
+    for _ in ("removed", "replaced"):
+        with pytest.raises(Unavailable, match="removed or replaced"):
+            await store.ping()
+        path.touch()
+    moved.replace(path)
+    await store.ping()
 
 
 async def test_a_damaged_file_stops_the_start_and_is_left_as_it_is(processes, path):
@@ -127,3 +133,11 @@ async def test_readiness_checks_alone_do_not_grow_the_log_for_ever(processes, pa
             await store.ping()
         await store._database.checkpoint()
     assert log.stat().st_size < 100 * 4096
+
+
+async def test_a_full_disk_is_not_ready(processes, monkeypatch):
+    store = await processes.store()
+    full = shutil.disk_usage(".")._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: full)
+    with pytest.raises(Unavailable, match="full"):
+        await store.ping()

@@ -128,13 +128,19 @@ class Events:
             self._publish(event, line)
 
     async def _keep_up(self) -> None:
+        warned = False
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
             self._audit.notice_removal()
             if self._audit.needs_checkpoint:
-                # The next line says whether the disk still takes writes; the checkpoint is tried again.
-                with contextlib.suppress(OSError):
+                try:
                     await asyncio.to_thread(self._audit.checkpoint)
+                    warned = False
+                except OSError as error:
+                    # No ground for refusing requests while their lines are still taken.
+                    if not warned:
+                        _log.warning("cannot sync or prune the audit log: %s.", error.strerror)
+                    warned = True
             # A load balancer sends nothing to a replica that is not ready, so no request would find out.
             if self._failing:
                 self._resume()

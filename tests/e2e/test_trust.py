@@ -179,13 +179,15 @@ def test_a_database_with_a_password_is_reported_without_a_prompt(trust, home):
     assert "password" in trust("firefox", "--folder", home, status=2).stderr
 
 
-def test_the_systems_store_takes_the_ca_and_gives_it_back(env, task, shop, tmp_path):
+def test_the_systems_store_takes_the_ca_and_gives_it_back(env, task, shop, lab, tmp_path):
     needs("update-ca-certificates")
     (tmp_path / "ca.pem").write_bytes(task.proxy.ca_path.read_bytes())
     (tmp_path / "few.conf").write_text("\n")
     private = ["/etc/ssl/certs", "/usr/local/share/ca-certificates", "/etc/ca-certificates"]
     mounts = [word for path in private for word in ("--tmpfs", path)]
     prefix = sandbox(tmp_path, *mounts, "--ro-bind", tmp_path / "few.conf", "/etc/ca-certificates.conf")
+    # The bundle is rebuilt only while some CA is left.
+    prefix += ["--ro-bind", lab.ca.path, "/usr/local/share/ca-certificates/other.crt"]
     command = shlex.join([*OUTGATE, "trust", "system", "--ca", str(tmp_path / "ca.pem")])
     curl = shlex.join([needs("curl"), "-sf", "--proxy", task.proxy_url, shop.url("/")])
     done = subprocess.run(

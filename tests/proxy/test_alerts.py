@@ -112,9 +112,9 @@ def test_a_group_goes_when_its_window_ends_and_no_event_is_left_out(tmp_path, re
 
     async def scenario():
         async with sink(tmp_path, webhooks=receiver.hooks()) as made:
-            for number in range(200):
-                await made.emit(leak(task=f"t{number}"))
-                await asyncio.sleep(0.001)
+            for _ in range(4):
+                await asyncio.gather(*(made.emit(leak(task=f"t{number}")) for number in range(50)))
+                await asyncio.sleep(0.06)
             await until(lambda: sum(alert["data"]["count"] for alert in receiver.alerts()) == 200)
 
     asyncio.run(scenario())

@@ -17,10 +17,10 @@ from outgate._trust.settings import ENTRY_PATTERN, entry_name
 POLICY_FOLDERS = (Path("/etc/chromium/policies/managed"), Path("/etc/opt/chrome/policies/managed"))
 _POLICY_FILE = "outgate.json"
 _POLICY = "CACertificates"
-# The folder of added CAs, and the command that rebuilds the bundle from it.
-_SYSTEM_STORES = (
-    (Path("/usr/local/share/ca-certificates"), "update-ca-certificates", "--fresh"),
-    (Path("/etc/pki/ca-trust/source/anchors"), "update-ca-trust", "extract"),
+# The folder of added CAs, the program that rebuilds the bundle from it, and its flags after a removal.
+_SYSTEM_STORES: tuple[tuple[Path, str, list[str]], ...] = (
+    (Path("/usr/local/share/ca-certificates"), "update-ca-certificates", ["--fresh"]),
+    (Path("/etc/pki/ca-trust/source/anchors"), "update-ca-trust", []),
 )
 
 
@@ -48,7 +48,7 @@ def remove_policy(folder: Path) -> list[str]:
 
 
 def add_to_system(pem: bytes) -> str:
-    folder, command = _system_store()
+    folder, command = _system_store(removing=False)
     path = folder / f"{entry_name(pem)}.crt"
     write_atomically(path, pem, 0o644)
     _rebuild(command)
@@ -56,7 +56,7 @@ def add_to_system(pem: bytes) -> str:
 
 
 def remove_from_system() -> list[str]:
-    folder, command = _system_store()
+    folder, command = _system_store(removing=True)
     paths = sorted(folder.glob(f"{ENTRY_PATTERN}.crt"))
     for path in paths:
         path.unlink()
@@ -79,11 +79,11 @@ def _listed(path: Path) -> list[str]:
     raise UsageError(f"{path} is not as `outgate trust` writes it. Edit it yourself, or rename it.")
 
 
-def _system_store() -> tuple[Path, list[str]]:
+def _system_store(*, removing: bool) -> tuple[Path, list[str]]:
     search = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin"])
-    for folder, name, argument in _SYSTEM_STORES:
+    for folder, name, flags in _SYSTEM_STORES:
         if folder.is_dir() and (program := shutil.which(name, path=search)):
-            return folder, [program, argument]
+            return folder, [program, *flags] if removing else [program]
     raise UsageError(
         "found neither update-ca-certificates nor update-ca-trust. "
         "Install the ca-certificates package, or add ca.pem with this system's own tool."

@@ -12,8 +12,10 @@ from pydantic import ValidationError
 
 from outgate._har.format import Log
 
+GZIP = b"\x1f\x8b"
 MAX_BYTES = 1 << 30
 _UNPACKING = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError, RuntimeError)
+_DAMAGED = "the archive is damaged, encrypted or cut short: save it again"
 
 
 class Broken(Exception):
@@ -27,13 +29,11 @@ class Archive:
         self._folder, self._room = folder.resolve(), MAX_BYTES
         self._zip: zipfile.ZipFile | None = None
         try:
-            if data.startswith(b"\x1f\x8b"):
-                data = self._read(gzip.GzipFile(fileobj=io.BytesIO(data)))  # type: ignore[arg-type]
-            elif data.startswith(b"PK"):
+            if data.startswith(b"PK"):
                 self._zip = zipfile.ZipFile(io.BytesIO(data))
                 data = self._read(self._zip.open(_only_har(self._zip)))
         except _UNPACKING:
-            raise Broken("the archive is damaged, encrypted or cut short: save it again") from None
+            raise Broken(_DAMAGED) from None
         self.log = _parse(data)
 
     def attached(self, name: str) -> bytes:
@@ -52,15 +52,25 @@ class Archive:
 
     def _read(self, stream: IO[bytes]) -> bytes:
         with stream:
-            data = read_bounded(stream, self._room)
+            data = _read_bounded(stream, self._room)
         self._room -= len(data)
         return data
 
 
-def read_bounded(stream: IO[bytes], room: int = MAX_BYTES) -> bytes:
+def read_unpacked(stream: IO[bytes]) -> bytes:
+    """The whole stream, with any gzip undone."""
+    data = _read_bounded(stream, MAX_BYTES)
+    try:
+        return _read_bounded(gzip.open(io.BytesIO(data)), MAX_BYTES) if data.startswith(GZIP) else data
+    except _UNPACKING:
+        raise Broken(_DAMAGED) from None
+
+
+def _read_bounded(stream: IO[bytes] | gzip.GzipFile, room: int) -> bytes:
     data = io.BytesIO()
     while chunk := stream.read(1 << 20):
-        if data.write(chunk) and data.tell() > room:
+        data.write(chunk)
+        if data.tell() > room:
             raise Broken(f"it holds more than {MAX_BYTES >> 20} MiB: record the workflow in parts")
     return data.getvalue()
 

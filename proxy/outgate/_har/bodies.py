@@ -7,7 +7,6 @@ from urllib.parse import quote_plus, unquote_to_bytes
 from outgate._har.archive import Archive, Broken
 from outgate._har.format import Content, Pair
 
-GZIP = b"\x1f\x8b"
 # For any other type, mitmproxy writes each byte as one character.
 _DECODED_BY_MITMPROXY = re.compile(r"charset=|json|html|xml|script|text/css", re.IGNORECASE)
 _HALF_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")

@@ -6,8 +6,8 @@ from datetime import UTC
 from pathlib import Path
 
 from outgate._errors import UsageError
-from outgate._har.archive import Archive, Broken, read_bounded
-from outgate._har.bodies import GZIP, from_base64, from_params, from_text, saved_bytes
+from outgate._har.archive import GZIP, Archive, Broken, read_unpacked
+from outgate._har.bodies import from_base64, from_params, from_text, saved_bytes
 from outgate._har.format import Frame, Pair, Received, Record
 from outgate_policies.messages import Headers, Request, Response
 
@@ -48,7 +48,7 @@ def read_har(path: Path, data: bytes | None = None) -> list[Entry]:
     try:
         if data is None:
             with path.open("rb") as file:
-                data = read_bounded(file)
+                data = read_unpacked(file)
         archive, entries, time = Archive(data, path.parent), [], 0.0
         for index, record in enumerate(archive.log.entries):
             place = f"log.entries[{index}]: "

@@ -10,6 +10,7 @@ from outgate_policies.addresses import check_addresses
 from outgate_policies.decide import decide, is_leak, weigh
 from outgate_policies.downloads import check_download
 from outgate_policies.events import Event, describe
+from outgate_policies.gate.questions import Kind, question_for
 from outgate_policies.leaks import CanarySet, Scan, Unreadable, Watch
 from outgate_policies.messages import Request
 from outgate_policies.policy import Policy
@@ -29,11 +30,17 @@ class Outcome:
     """All that may be shown of it."""
 
 
+def every_origin(entries: list[Entry]) -> tuple[Rule, ...]:
+    """Rules that admit the whole recording, which "*" would not on other ports than 80 and 443."""
+    origins = {entry.request.origin for entry in entries}
+    return tuple(Rule(origin.scheme, origin.host, origin.port, "exact") for origin in origins if origin)
+
+
 class Player:
     def __init__(self, policy: Policy, scope: Scope | None, canaries: CanarySet, task: str) -> None:
         """With no scope, only what a request carries is judged."""
         self._policy, self._task, self._scoped = policy, task, scope is not None
-        self._scope = scope or Scope(downloads=True, service_workers=True)
+        self._scope = scope or Scope(downloads=True, service_workers=True, sensitive_fields="allow")
         self._watch = Watch(secrets.token_bytes(32))
         self._watch.configure(self._scope, canaries, policy.limits)
         self._frozen = False
@@ -41,17 +48,15 @@ class Player:
     def play(self, entries: list[Entry]) -> Iterator[Outcome]:
         """An outcome for each request, and for each message that a client sent on an open WebSocket."""
         if not self._scoped:
-            origins = {entry.request.origin for entry in entries}
-            rules = tuple(Rule(o.scheme, o.host, o.port, "exact") for o in origins if o)
-            self._scope = replace(self._scope, origins=rules)
+            self._scope = replace(self._scope, origins=every_origin(entries))
         steps: list[tuple[float, Entry, Message | None]] = []
         for entry in entries:
             steps += [(entry.time, entry, None), *((m.time, entry, m) for m in entry.messages)]
         open_sockets: dict[int, Verdict] = {}
         for time, entry, message in sorted(steps, key=lambda step: step[0]):
-            request = entry.request
+            request, asked = entry.request, None
             if message is None:
-                verdict = self._exchange(entry)
+                verdict, asked = self._request(entry)
                 if verdict.passes and entry.messages:
                     open_sockets[entry.index] = verdict
             elif entry.index not in open_sockets:
@@ -64,15 +69,28 @@ class Player:
                 continue
             self._frozen |= self._scope.on_leak == "freeze" and is_leak(verdict, self._scope)
             event = describe(request, verdict, self._task)
-            extra = {**event.extra, "entry": entry.index}
+            extra = {**event.extra, "entry": entry.index, **({"approval": asked} if asked else {})}
             yield Outcome(entry, verdict, replace(event, time=time, extra=extra))
 
-    def _exchange(self, entry: Entry) -> Verdict:
-        request, response, scope = entry.request, entry.response, self._scope
+    def _request(self, entry: Entry) -> tuple[Verdict, Kind | None]:
+        """The verdict, and what a person would have been asked."""
+        request, scope, policy = entry.request, self._scope, self._policy
         verdict, scan = self._judge(request)
         plainly_refused = verdict.decision == "block" and not verdict.findings
         if plainly_refused and verdict.reason is Reason.ORIGIN_NOT_ALLOWED and https_redirect(request, scope):
-            return Verdict("allow", detail="Redirected to HTTPS.", redacted=verdict.redacted)
+            return Verdict("allow", detail="Redirected to HTTPS.", redacted=verdict.redacted), None
+        asked = None
+        if question := question_for(
+            request, scope, scan, verdict, getattr(policy, "risks", ()), policy.limits
+        ):
+            # Nobody can answer here. What needs only a yes goes on, so that the rest can be judged.
+            asked = question.kind if scope.approvals and scope.enforce else None
+            if verdict.passes:
+                verdict = weigh(verdict, question.unanswered, scope, weak=bool(asked))
+        return self._deliver(entry, verdict, scan), asked
+
+    def _deliver(self, entry: Entry, verdict: Verdict, scan: Scan) -> Verdict:
+        request, response, scope = entry.request, entry.response, self._scope
         if verdict.passes and (private := self._check_address(request)):
             verdict = weigh(verdict, private, scope)
         if not verdict.passes:

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from outgate._replay.wording import counted, printable
+from outgate._cli._admin_api import printable
 from outgate_policies.events import Event
 from outgate_policies.verdict import Finding, Reason
 
 _GROUPS_SHOWN = 20
 _ENTRIES_SHOWN = 5
+_DETAILED = (Reason.TOO_LARGE, Reason.UNSUPPORTED_PROTOCOL, Reason.NEEDS_HUMAN, Reason.UPSTREAM_FAILURE)
 _REMEDIES = {
     Reason.CANARY: "A canary would have left. If it lives at that origin, give it a `home`.",
     Reason.TASK_FROZEN: "These follow a leak, and the scope says `on_leak: freeze`.",
@@ -22,6 +23,7 @@ _REMEDIES = {
     Reason.SECRET: "A key or token is bound for an origin that did not issue it.",
     Reason.TAINT: "If the move is meant, `flows: [{from: SOURCE, to: ORIGIN}]` or `own_text` permits it.",
     Reason.TAINT_LIMIT: "Raise `limits.remembered_bytes`, or split the work into tasks.",
+    Reason.NEEDS_HUMAN: "A person must agree: see `approvals` and `sensitive_fields`.",
     Reason.PRIVATE_ADDRESS: "`network.allow_private` opens a private address.",
     Reason.DOWNLOAD: "`downloads: true` permits it.",
 }
@@ -35,6 +37,8 @@ def summarise(name: str, events: list[Event]) -> Iterator[str]:
     if messages:
         played += f" and {counted(messages, 'WebSocket message')}"
     yield f"{printable(name)}: {played}, {len(refused)} would be refused, {len(alerted)} would raise an alert"
+    if asked := sum("approval" in event.extra for event in events):
+        yield f"A person would be asked about {asked} of them."
     for verb, chosen in (("refused", refused), ("alert", alerted)):
         for reason, count in Counter(event.reason for event in chosen).most_common():
             yield f"\n  {verb}: {reason} ({count})"
@@ -43,12 +47,16 @@ def summarise(name: str, events: list[Event]) -> Iterator[str]:
                 yield f"    {_REMEDIES[reason]}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def _by_origin(events: list[Event]) -> Iterator[str]:
     groups: dict[tuple[str | None, tuple[str, ...]], list[Event]] = {}
     for event in events:
         notes = tuple(dict.fromkeys(map(_explain, event.findings)))
-        if event.reason in (Reason.TOO_LARGE, Reason.UPSTREAM_FAILURE, Reason.UNSUPPORTED_PROTOCOL):
-            notes += (event.extra.get("detail", ""),)
+        if event.reason in _DETAILED and "detail" in event.extra:
+            notes += (event.extra["detail"],)
         groups.setdefault((event.origin, notes), []).append(event)
     for (origin, notes), group in sorted(groups.items(), key=lambda item: -len(item[1]))[:_GROUPS_SHOWN]:
         first, entries = group[0], list(dict.fromkeys(str(event.extra["entry"]) for event in group))

@@ -1,0 +1,1 @@
+"""From one run of a workflow to the profile that it needs."""

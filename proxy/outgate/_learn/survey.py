@@ -1,0 +1,120 @@
+"""What a run needed of each origin, and which origins not to trust on its word."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+
+from outgate._learn.lookalikes import imitation
+from outgate._learn.sources import Seen
+from outgate_policies.addresses import is_private
+from outgate_policies.events import REDACTED
+from outgate_policies.origins import Origin
+from outgate_policies.rules import RuleError, parse_rule, registrable_domain
+
+_READS = ("GET", "HEAD", "OPTIONS")
+_WRITES = ("POST", "PUT", "PATCH", "DELETE")
+_COMPARED_DOMAINS = 200  # keeps a long crawl from costing the square of its length
+
+
+@dataclass
+class Use:
+    origin: Origin
+    requests: int = 0
+    """Those that passed."""
+    needs: set[str] = field(default_factory=set)
+    """What keeps it from being an asset."""
+    reasons: set[str] = field(default_factory=set)
+    doubts: list[str] = field(default_factory=list)
+    sources: set[Origin] = field(default_factory=set)
+    """Where the text that it was sent had been read."""
+    private: bool = False
+
+    def doubt(self, why: str) -> None:
+        if why not in self.doubts:
+            self.doubts.append(why)
+
+
+@dataclass
+class Survey:
+    uses: dict[Origin, Use] = field(default_factory=dict)
+    tasks: set[str] = field(default_factory=set)
+    requests: int = 0
+    nameless: Counter[str] = field(default_factory=Counter)
+    """Requests whose origin cannot be written down, by the reason."""
+
+
+def survey(events: Iterable[Seen]) -> Survey:
+    result = Survey()
+    for seen in events:
+        if seen.type not in ("request", "websocket") or seen.reason == "auth_required":
+            continue
+        # A tunnel that held no request is a browser's guess, and a redirect never left the proxy.
+        if not seen.findings and (seen.method == "CONNECT" or seen.detail == "Redirected to HTTPS."):
+            continue
+        result.requests += seen.type == "request"
+        result.tasks |= {seen.task} if seen.task else set()
+        if origin := _exact(seen.origin):
+            _note(result.uses.setdefault(origin, Use(origin)), seen)
+        elif seen.origin == REDACTED:
+            result.nameless["the host name held a finding, or was not scanned"] += 1
+        else:
+            result.nameless["no rule can name the origin"] += 1
+    _weigh_origins(result.uses.values())
+    return result
+
+
+def _exact(text: str | None) -> Origin | None:
+    """A host may hold a star, which in a rule would admit far more than was seen."""
+    try:
+        rule = parse_rule(text or "")
+    except RuleError:
+        return None
+    return rule.origin if rule.reach == "exact" and "://" in (text or "") else None
+
+
+def _note(use: Use, seen: Seen) -> None:
+    use.reasons |= {seen.reason, "service_worker"} if seen.service_worker else {seen.reason}
+    for found in seen.findings:
+        if found.kind != "taint":
+            use.doubt(f"it was sent the {found.kind} {found.name or ''}".rstrip())
+        elif found.blocks:
+            source = _exact(found.source)
+            use.sources |= {source} if source else set()
+            use.doubt(f"it was sent text read at {source or 'another origin'}")
+    if seen.decision not in ("allow", "alert"):
+        return
+    # An unenforced download is a second event about the same request.
+    use.requests += seen.type == "request" and not (seen.reason == "download" and seen.address)
+    use.private |= _is_private(seen.address)
+    if seen.websocket or seen.type == "websocket":
+        use.needs.add("WebSocket")
+    elif seen.method not in _READS:
+        use.needs.add(seen.method if seen.method in _WRITES else "other methods")
+    elif not seen.subresource:
+        use.needs.add("pages")
+
+
+def _is_private(address: str | None) -> bool:
+    try:
+        return is_private(ip_address(address or ""))
+    except ValueError:
+        return False
+
+
+def _weigh_origins(uses: Iterable[Use]) -> None:
+    trusted: dict[str, None] = {}
+    for use in uses:
+        host, address = use.origin.host, use.origin.address
+        local = bool(address and is_private(address)) or f".{host}".endswith(".localhost")
+        # A private address that was reached is one that the policy opens on purpose.
+        if "private_address" in use.reasons or (local and not use.private):
+            use.doubt("it is at a private address")
+        elif address and not local:
+            use.doubt("it is a bare IP address")
+        elif not address and (why := imitation(host, trusted)):
+            use.doubt(why)
+        if not (use.requests or use.needs or use.doubts):
+            use.doubt(f"no request to it passed ({', '.join(sorted(use.reasons))})")
+        if not (use.doubts or address) and len(trusted) < _COMPARED_DOMAINS:
+            trusted[registrable_domain(host) or host] = None

@@ -47,7 +47,7 @@ class Gate:
             exchange.task.scope,
             exchange.scan,
             exchange.verdict,
-            getattr(policy, "risks", ()),
+            policy.risks,
             policy.limits,
         )
         if len(request.body) <= _INLINE_BYTES and "content-encoding" not in request.headers:

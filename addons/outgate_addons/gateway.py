@@ -56,7 +56,7 @@ class Gateway:
             try:
                 response, reason = await _send(exchange, call, request)
             except Refused:
-                if approved or not (call.may_retry and request.method in _REPEATABLE):
+                if not (call.unheard or (call.may_retry and not approved and request.method in _REPEATABLE)):
                     raise
                 stale, call = call, await _dial(exchange, route)
                 stale.release()
@@ -134,10 +134,11 @@ async def _release(
             )
         fields = [field for field in fields if field[0].lower() != b"content-length"]
     while True:
+        ended = call.ended
         if echoes:
-            chunk = echoes.feed(chunk, last=call.ended)
+            chunk = echoes.feed(chunk, last=ended)
         await exchange.inspector.remember(task, reader.feed(chunk))
-        if ended := call.ended:
+        if ended:
             await exchange.inspector.remember(task, reader.finish())
         if not flow.answered:
             flow.start(response.status, reason, fields)

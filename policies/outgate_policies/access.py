@@ -36,7 +36,7 @@ def check_access(request: Request, scope: Scope) -> Objection | None:
         return objection
     if scope.mode == "read-only" and not _only_reads(request):
         return _READ_ONLY
-    if not scope.service_workers and _fetches_service_worker(request):
+    if not scope.service_workers and request.is_service_worker:
         return _WORKER
     return None
 
@@ -92,8 +92,3 @@ def _only_reads(request: Request) -> bool:
     if request.method == "OPTIONS":
         return "access-control-request-method" in request.headers
     return request.method in ("GET", "HEAD")
-
-
-def _fetches_service_worker(request: Request) -> bool:
-    headers = request.headers
-    return "service-worker" in headers or "serviceworker" in headers.get("sec-fetch-dest").lower()

@@ -1,4 +1,4 @@
-"""Puts a credential's real value in place of its placeholder, and the placeholder back in place of an echo."""
+"""Puts a credential in place of its placeholder, and the placeholder back in place of an echo."""
 
 import json
 import re

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 from outgate_policies.messages import Request
@@ -40,7 +41,7 @@ class Event:
         return {
             "version": VERSION,
             "type": self.type,
-            "time": datetime.fromtimestamp(self.time, UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
+            "time": f"{_timestamp(int(self.time))}.{int(self.time % 1 * 1000):03}Z",
             "id": self.id,
             "task": self.task,
             "decision": self.decision,
@@ -60,6 +61,10 @@ def describe(request: Request, verdict: Verdict, task: str | None, address: str 
     extra: dict[str, Any] = {"detail": verdict.detail} if verdict.detail else {}
     if request.is_subresource:
         extra["subresource"] = True
+    if request.is_websocket:
+        extra["websocket"] = True
+    if request.is_service_worker:
+        extra["service_worker"] = True
     origin = path = None
     if url:
         origin = REDACTED if "host" in hidden else str(url.origin)[:_SHOWN_CHARACTERS]
@@ -85,10 +90,21 @@ def mask_path(path: str) -> str:
     return "/".join("[masked]" if _TOKEN_LIKE.search(part) else part for part in segments)[:_SHOWN_CHARACTERS]
 
 
-def _finding_to_json(finding: Finding) -> dict[str, str]:
-    shown = {"kind": finding.kind, "location": finding.location, "encoding": finding.encoding}
+def _finding_to_json(finding: Finding) -> dict[str, str | bool]:
+    shown: dict[str, str | bool] = {
+        "kind": finding.kind,
+        "location": finding.location,
+        "encoding": finding.encoding,
+    }
     if finding.name is not None:
         shown["name"] = finding.name
     if finding.source is not None:
         shown["source"] = str(finding.source)
+    if not finding.blocks:
+        shown["blocks"] = False
     return shown
+
+
+@lru_cache(maxsize=4)
+def _timestamp(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).strftime("%Y-%m-%dT%H:%M:%S")

@@ -86,6 +86,11 @@ class Request:
         return "sec-fetch-dest" in self.headers or "origin" in self.headers or "referer" in self.headers
 
     @property
+    def is_service_worker(self) -> bool:
+        headers = self.headers
+        return "service-worker" in headers or "serviceworker" in headers.get("sec-fetch-dest").lower()
+
+    @property
     def is_websocket(self) -> bool:
         """A WebSocket handshake, or a message that follows one."""
         return "websocket" in self.headers.get("upgrade").lower()

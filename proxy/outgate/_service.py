@@ -27,6 +27,7 @@ from outgate_addons.ports import Unavailable
 from outgate_addons.proxy import Proxy
 from outgate_policies.events import Event
 from outgate_policies.origins import InvalidUrl, parse_url
+from outgate_policies.policy import Policy
 from outgate_policies.verdict import Reason
 
 _log = logging.getLogger("outgate")
@@ -37,6 +38,8 @@ _RELOAD = {"action": "policy.reload"}
 class Settings:
     state_dir: Path
     policy: Path | None = None
+    fixed_policy: Policy | None = None
+    """In place of a file, and never reloaded."""
     listen: str = "127.0.0.1:0"
     admin_listen: str | None = None
     metrics_listen: str | None = None
@@ -92,7 +95,7 @@ class Service:
     async def _start(self, stack: AsyncExitStack) -> None:
         """The stack takes things down in reverse: ports, open requests, tasks, events, the store."""
         settings = self.settings
-        policy = load_policy(settings.policy)
+        policy = settings.fixed_policy or load_policy(settings.policy)
         proxy_socket = self._bind(stack, settings.listen, "--listen")
         admin_socket = settings.admin_listen and self._bind(stack, settings.admin_listen, "--admin-listen")
         metrics_socket = settings.metrics_listen and self._bind(

@@ -12,7 +12,7 @@ from outgate_policies.gate import wording
 from outgate_policies.gate.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
 from outgate_policies.gate.risks import Risk, RiskRule, classify, is_background
 from outgate_policies.gate.sensitive import card_in, is_code
-from outgate_policies.leaks import Scan
+from outgate_policies.leaks import Scan, plain_body
 from outgate_policies.limits import Limits
 from outgate_policies.messages import Request
 from outgate_policies.origins import Origin, Url
@@ -96,7 +96,7 @@ def _may_widen(request: Request, origin: Origin) -> bool:
 def _about_action(
     request: Request, url: Url, scope: Scope, verdict: Verdict, risks: Iterable[RiskRule], limits: Limits
 ) -> Question | None:
-    body, typed = request.body, not is_background(request)
+    body, typed = plain_body(request, limits.decoded_bytes), not is_background(request)
     fields: list[Field] = []
     count, card, code, named = 0, None, False, False
     for in_body, each in chain(

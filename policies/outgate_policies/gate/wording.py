@@ -69,6 +69,7 @@ def action(
 ) -> tuple[str, list[Quote]]:
     """`unnamed` is a body that has no fields."""
     hidden = [field.value for field in fields if len(field.value) > 3 and _is_masked(field)][:_SHOWN_FIELDS]
+    hidden += [found.text.strip() for found in tainted if _BARE_CODE.fullmatch(found.text)]
 
     def show(text: str, limit: int = _SHOWN_CHARACTERS) -> str:
         head = mask_cards(text[: 2 * limit])
@@ -86,7 +87,6 @@ def action(
     quotes = [Quote("Request", f"{method} {show(url.path)}")]
     for number, (source, text) in enumerate(dict.fromkeys((f.source, f.text) for f in tainted)):
         where = place(source) if source else "another origin"
-        text = MASK if _BARE_CODE.fullmatch(text) else text
         quotes.append(Quote(f"Text read on {where}", show(text)))
         if number < 3:
             summary += f". It holds text read on {where}: {_quoted(show(text, _SUMMARY_CHARACTERS))}"

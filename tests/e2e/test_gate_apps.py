@@ -1,0 +1,76 @@
+"""The gate and the broker on real applications, in Chromium."""
+
+import secrets
+
+from tests.support.approvals import on_call
+
+pytest_plugins = ["tests.support.apps"]
+
+
+def prompts_of(seen, step, *arguments):
+    before = len(seen)
+    step(*arguments)
+    return [approval["risk"] for approval in seen[before:]]
+
+
+def test_dokuwiki_asks_once_for_each_change_and_never_for_reading(dokuwiki, proxy, browser):
+    task = proxy.task(origins=[dokuwiki.origin], approvals=True)
+    page, seen, name = task.page(browser), on_call(task), f"gate{secrets.token_hex(3)}"
+
+    assert prompts_of(seen, dokuwiki.log_in, page) == ["submit"]
+    assert prompts_of(seen, dokuwiki.show, page, "handbook") == []
+    assert prompts_of(seen, dokuwiki.search, page, "delete broken laptop") == []
+    assert prompts_of(seen, dokuwiki.edit, page, name, "Paint the bay.") == ["submit"]
+    assert prompts_of(seen, dokuwiki.comment, page, name, "In April.") == ["submit"]
+    assert prompts_of(seen, dokuwiki.upload, page, f"{name}.txt", "Grey paint.") == ["upload"]
+    for view in ("revisions", "diff", "recent", "index", "profile"):
+        assert prompts_of(seen, page.goto, dokuwiki.url(f"/doku.php?id={name}&do={view}")) == []
+
+    assert "In April." in dokuwiki.stored(name)
+    assert dokuwiki.password not in str(seen)
+
+
+def test_gitea_asks_once_for_each_change_and_never_for_reading(gitea, proxy, browser):
+    task = proxy.task(origins=[gitea.origin], approvals=True)
+    page, seen, name = task.page(browser), on_call(task), f"gate{secrets.token_hex(3)}"
+
+    assert prompts_of(seen, gitea.log_in, page) == ["submit"]
+    assert prompts_of(seen, gitea.search, page, "label printer") == []
+    for path in ("", "/issues/1", "/commits/branch/main", "/settings"):
+        assert prompts_of(seen, page.goto, gitea.url(gitea.repository + path)) == []
+    assert prompts_of(seen, gitea.open_issue, page, name, "It loses the network.") == ["submit"]
+    assert prompts_of(seen, gitea.comment, page, 1, f"Worn wheel ({name}).") == ["send"]
+    assert prompts_of(seen, gitea.edit, page, f"{name}.md", "Ring road.") == ["submit"]
+    # Gitea takes the file first and commits it with a second request.
+    assert prompts_of(seen, gitea.upload, page, f"{name}.txt", "Gate three.") == ["upload", "upload"]
+
+    assert gitea.stored(f"{name}.txt") == "Gate three."
+    assert gitea.password not in str(seen)
+
+
+def test_the_agent_logs_in_to_both_with_placeholders(dokuwiki, gitea, serve, chromium):
+    credentials = {
+        "wiki": {"origin": dokuwiki.origin, "value": dokuwiki.password, "fields": ["p"]},
+        "git": {"origin": gitea.origin, "value": gitea.password},
+    }
+    proxy = serve({"credentials": credentials})
+    task = proxy.task(origins=[dokuwiki.origin, gitea.origin], credentials=list(credentials))
+    page, seen = task.page(chromium(proxy)), []
+    placeholders = task.created["placeholders"]
+
+    # A failed login first: Gitea sends the password back in the form.
+    page.goto(gitea.url("/user/login"))
+    failed = task.post(
+        gitea.url("/user/login"), data={"user_name": "nobody", "password": placeholders["git"]}
+    )
+    seen.append(failed.text)
+    for app, name in ((dokuwiki, "wiki"), (gitea, "git")):
+        response = app.log_in(page, placeholders[name])
+        assert app.is_logged_in(page)
+        seen += [page.content(), str(response.all_headers()), str(page.context.cookies())]
+
+    seen += [proxy.stdout, proxy.stderr]
+    stored = b"".join(path.read_bytes() for path in proxy.state_dir.rglob("*") if path.is_file())
+    for password in (dokuwiki.password, gitea.password):
+        assert password not in "".join(seen)
+        assert password.encode() not in stored

@@ -61,22 +61,14 @@ def needed(canary: "Canary") -> int:
 class CanarySet:
     """Immutable, and so shared between tasks and threads."""
 
-    __slots__ = (
-        "_forms",
-        "_guarded",
-        "_places",
-        "_sieve",
-        "_starts",
-        "_text",
-        "_words",
-        "canaries",
-        "is_wide",
-    )
-
     def __init__(self, canaries: Iterable["Canary"] = (), guarded: Iterable[Guarded] = ()) -> None:
         self.canaries = tuple(dict.fromkeys(canaries))
         self.is_wide = not all(canary.value.isascii() for canary in self.canaries)
         self._guarded = [(one, _needles(one.value)) for one in guarded if one.value]
+        self.needs_written = not all(canary.value.isalnum() for canary in self.canaries) or any(
+            len(needles) == 1 for _, needles in self._guarded
+        )
+        """Whether text must be searched as written too, and not only folded."""
         if self.canaries:
             self._index()
 
@@ -101,7 +93,7 @@ class CanarySet:
         kept = (sharers <= 2 * _MOST_SHARERS) | (sharers == rarest)
         order = np.argsort(found[kept], kind="stable")
         self._words, self._places = found[kept][order], places[kept][order].astype(np.uint32)
-        self._sieve = Sieve(min(len(self._words) * 2, 1 << 22))
+        self._sieve = Sieve(min(len(self._words) * 2, 1 << 23))
         for flipped in _flipped(self._words):
             self._sieve.add(_mix(flipped))
 

@@ -101,9 +101,9 @@ class Exemptions:
                 return Standing(visited=self._memory.holds(page.origin, Fact.HOST, origin_key(page.origin)))
             return Standing(visited=self._memory.holds(page.origin, Fact.VISITED, url_key(page)))
         submits = self._request.kind == "message" or self._request.method not in ("GET", "HEAD", "OPTIONS")
-        if submits and location in ("body", "message", "query"):
-            if any(rule.admits(self._request.method, url) for rule in self._scope.public_forms):
-                return Standing(public=True)
+        is_public = any(rule.admits(self._request.method, url) for rule in self._scope.public_forms)
+        if submits and is_public and location in ("body", "message", "query"):
+            return Standing(public=True)
         return Standing(self.linked_by) if location in ("path", "query") else Standing()
 
     def _origins(self, fact: Fact, subject: bytes) -> frozenset[Origin]:
@@ -129,7 +129,9 @@ class Exemptions:
     def _is_relayed(self, source: Source, relays: frozenset[Origin]) -> bool:
         return source.origin in relays or (self._page in relays and source.page == self._page)
 
-    def foreign_passages(self, text: bytes, standing: Standing) -> Iterator[tuple[Origin, int, bytes]]:
+    def foreign_passages(
+        self, text: bytes, standing: Standing, allowed: list[bytes]
+    ) -> Iterator[tuple[Origin, int, bytes]]:
         """For each other source of the text: the most characters of one passage that no rule covers."""
         memory = self._memory
         hashes = memory.hasher.grams(text).astype(np.uint32)
@@ -167,6 +169,8 @@ class Exemptions:
                 _fill(free, spans, 1)
         if self._target and not standing.public:
             _fill(free, self._spans(Tag.ADDRESS, Source(self._target), hashes, ALERT), 1)
+        # A long token is a passage too, but it has been judged as a token.
+        _fill(free, [(at, at + len(one)) for one in allowed if (at := text.find(one)) >= 0], 1)
         _fill(free, self._own.grams.spans(hashes) + self._spans(Tag.SENT, None, hashes), 1)
 
         for source in foreign:
@@ -177,12 +181,14 @@ class Exemptions:
         shelf = self._memory.shelves.get((tag, source))
         return shelf.spans(hashes, least) if shelf else []
 
-    def leaked_value(self, kind: Kind, value: bytes, standing: Standing) -> Iterator[Origin]:
+    def leaked_value(self, kind: Kind, value: bytes, encoded: bool, standing: Standing) -> Iterator[Origin]:
         """The sources from which a short value is leaking."""
         memory = self._memory
         holders = memory.whose(Fact.VALUE, value_subject(kind, value))
         foreign = [source for source in holders if not self.belongs(source, standing)]
         if not foreign or value in self._own.folded or memory.whose(Fact.OWN, value):
+            return
+        if kind is Kind.EMAIL and encoded and self._is_signed_in_as(value):
             return
         relays = self._relays(standing)
         typed = {origin for origin in relays if self._was_typed(origin, value)}
@@ -198,6 +204,11 @@ class Exemptions:
             )
         if not self._may_carry(kind, value, holders, standing, relays - typed):
             yield from (source.origin for source in foreign)
+
+    def _is_signed_in_as(self, address: bytes) -> bool:
+        """Whether the page was given a token with this address in it, and so may present that token."""
+        issuers = self._memory.whose(Fact.WRAPPED, address)
+        return any(one.origin == self._target or (self._from and self._from in one) for one in issuers)
 
     def _was_typed(self, origin: Origin, value: bytes) -> bool:
         memory = self._memory
@@ -228,11 +239,20 @@ class Exemptions:
             return False
         if self._from and not self._was_typed(self._from, value) and self._is_address(self._from, value):
             return True
-        if self._page not in relays:
-            return False
         if kind is Kind.ID:
-            return any(self._is_relayed(source, relays) for source in holders)
-        return memory.holds(self._page, Fact.AIMED, self._authority + b" " + value)
+            return self._is_pages_id(value, holders)
+        return self._page in relays and memory.holds(self._page, Fact.AIMED, self._authority + b" " + value)
+
+    def _is_pages_id(self, value: bytes, holders: tuple[Source, ...]) -> bool:
+        """A page's scripts pass ids to its frames and get others back, as with a payment."""
+        is_frame = self._request.headers.get("sec-fetch-dest") == "iframe"
+        page = self._from if is_frame else self._page
+        if page is None or self._was_typed(page, value):
+            return False
+        return any(
+            page in source or self._memory.holds(page, Fact.FRAMED, origin_key(source.origin))
+            for source in holders
+        )
 
     def _is_address(self, origin: Origin | None, value: bytes) -> bool:
         """Whether the value is in the URL of a page of that origin that the task was on."""

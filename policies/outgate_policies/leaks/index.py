@@ -80,7 +80,7 @@ class Sieve:
     __slots__ = ("_shift", "_table", "size")
 
     def __init__(self, size: int) -> None:
-        """`size` is in 64-bit words. With 8 hashes a word it is wrong 3 times in 100; with 1, once in 3,000."""
+        """`size` is in 64-bit words. With 8 hashes a word it is wrong about 3 times in 100."""
         bits = max(size - 1, 15).bit_length()
         self.size = 1 << bits
         self._shift = np.int64(32 - bits)

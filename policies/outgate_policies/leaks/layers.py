@@ -22,11 +22,15 @@ type Names = tuple[str, ...]
 _STREAMS = (re.compile(rb"\x1f\x8b\x08"), re.compile(rb"x[\x01\x5e\x9c\xda]"), re.compile(rb"PK\x03\x04"))
 _STREAM_AS_TEXT = re.compile(rb"\x1f\xc2\x8b\x08|x(?:\xc2\x9c|\xc3\x9a)")
 _CONVINCING = re.compile(rb"[ -~]{24}")
+_ENCODED = re.compile(
+    rb"(?:[A-Za-z0-9+/=_-]\0?){8}|(?:[A-Za-z0-9=][^A-Za-z0-9]){8}|%\w\w.{0,16}%|\\\w{3,5}\\|&#|#&|\0.\0.\0"
+    rb"|[\xe2\xef]...?[\xe2\xef]",
+    re.DOTALL,
+)
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _ESCAPES_PER_DEPTH = 3
 _LEAST_ENCODED = 8
 _LEAST_PLAIN = 6
-_PERIOD = 3840
 
 
 @dataclass(slots=True)
@@ -60,13 +64,14 @@ class Peeler:
             raise Unscannable(Reason.UNSUPPORTED_PROTOCOL, f"The request has {error}.") from None
 
     def _peel(self, data: bytes, names: Names, depth: int, escapes: int = 0) -> Iterator[Layer]:
+        first = escapes
         while True:
             escape = first_escape(data)
             if not (escape and escape.folds_away):
                 yield Layer(names, data, bare=not escape)
             if len(data) < _LEAST_ENCODED:
                 return
-            yield from self._beside(data, names, depth, escapes)
+            yield from self._beside(data, names, depth, escapes, escapes > first and len(data) > 1024)
             if not escape:
                 break
             escapes += 1
@@ -80,19 +85,24 @@ class Peeler:
                 names = names[:-1]
                 break
 
-        for lane, found in radix.decode(_without_repeats(data), self._wide):
+        for lane, found in radix.decode(data, self._wide):
             if isinstance(found, Bits):
                 yield from self._stream(found, names + lane, depth + 1)
                 continue
-            self._budget.spend(len(found))
-            if depth < self._budget.depth:
-                yield from self._peel(found, names + lane, depth + 1, escapes)
-            else:
-                yield Layer(names + lane, found, bare=True)
-                if _CONVINCING.search(found, 0, MIB):
+            # Noise is short and thick with punctuation. It is compared, but not peeled further.
+            deeper: list[bytes] = []
+            last: list[bytes] = []
+            for text in found:
+                self._budget.spend(len(text))
+                (deeper if depth < self._budget.depth and _may_hide_more(text) else last).append(text)
+            if deeper:
+                yield from self._peel(b"\n".join(deeper), names + lane, depth + 1, escapes)
+            if last:
+                yield Layer(names + lane, b"\n".join(last), bare=True)
+                if depth >= self._budget.depth and any(_CONVINCING.search(text, 0, SLICE) for text in last):
                     raise too_deep()
 
-    def _beside(self, data: bytes, names: Names, depth: int, escapes: int) -> Iterator[Layer]:
+    def _beside(self, data: bytes, names: Names, depth: int, escapes: int, mirrored: bool) -> Iterator[Layer]:
         """Other readings of a layer, which undoing its escapes would spoil."""
         others: list[tuple[Names, bytes]] = []
         if not data.isascii():
@@ -106,10 +116,10 @@ class Peeler:
                 others.append(((), b"".join(map(_as_bytes, _whole_characters(data)))))
         if self._charsets and not any(name in self._charsets for name in names[-1:]) and not _is_text(data):
             others += [((name,), _recode(data, name)) for name in self._charsets]
-        if "reversed" not in names[-2:] and "rot13" not in names[-2:]:
-            for flip, turned in mirrored_escapes(data):
-                if escape := first_escape(turned):
-                    others.append(((*flip, escape.name), undo(escape, turned)))
+        # In much data, once in a chain of escapes is enough: noise would be turned over and over.
+        for flip, turned in () if mirrored else mirrored_escapes(data):
+            if escape := first_escape(turned):
+                others.append(((*flip, escape.name), undo(escape, turned)))
         for more, other in others:
             self._budget.spend(len(other))
             if depth < self._budget.depth and len(other) >= _LEAST_PLAIN:
@@ -154,17 +164,12 @@ class Peeler:
             yield from self._peel(held.getvalue(), names, depth)
 
 
+def _may_hide_more(text: bytes) -> bool:
+    return len(text) >= 40 or _ENCODED.search(text) is not None
+
+
 def _starts(data: bytes) -> range:
     return range(0, len(data), SLICE)
-
-
-def _without_repeats(data: bytes) -> bytes:
-    """Shorten long periodic runs, which hold nothing new and may read as text in every lane."""
-    if len(data) < 3 * _PERIOD:
-        return data
-    blocks = range(0, len(data), _PERIOD)
-    kept = [at for at in blocks if not at or not data.startswith(data[at - _PERIOD : at], at)]
-    return data if len(kept) == len(blocks) else b"".join(data[at : at + _PERIOD] for at in kept)
 
 
 def _whole_characters(data: bytes) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """Links, compared without being parsed: a page has hundreds, and few are ever followed."""
 
 import re
+from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
 from outgate_policies.leaks.escapes import unbackslash, unentity
@@ -24,10 +25,12 @@ def hosts_in(text: bytes) -> set[bytes]:
     return {authority_key(authority) for authority in _AUTHORITY.findall(text)}
 
 
+@lru_cache(maxsize=1024)
 def authority_key(authority: bytes) -> bytes:
     return authority.lower().removesuffix(b":443").removesuffix(b":80").rstrip(b".")
 
 
+@lru_cache(maxsize=1024)
 def origin_key(origin: Origin) -> bytes:
     return authority_key(origin.authority.encode())
 

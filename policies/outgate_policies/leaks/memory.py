@@ -39,6 +39,10 @@ class Fact(Enum):
     """It handed out this well-known secret."""
     FIELD = b"f"
     """One of its forms holds this token in a hidden field."""
+    WRAPPED = b"w"
+    """It handed out a token or an assertion with this e-mail address encoded in it."""
+    FRAMED = b"r"
+    """One of its pages holds a frame from this host."""
     SEEN = b"s"
     """This part of a response has been remembered."""
     OWN = b"o"
@@ -62,6 +66,8 @@ class Memory:
         self.anchors: dict[int, tuple[tuple[int, Kind], ...]] = {}
         self.anchor_sieves: dict[bool, GrowingSieve] = {}
         """By whether the value is shorter than a gram."""
+        self.has_short_words = False
+        """Whether any value shorter than a gram is not a number."""
         self.pieces: dict[bytes, tuple[int, int]] = {}
         """By canary: the characters seen, and those seen while they were still too few to report."""
         self.edition = object()
@@ -145,6 +151,7 @@ class Memory:
             if (length, kind) not in (known := self.anchors.get(anchor, ())):
                 self.anchors[anchor] = (*known, (length, Kind(kind)))
                 self.size += _FACT_COST
+                self.has_short_words |= length < GRAM and kind != Kind.CODE
                 added.setdefault(length < GRAM, []).append(anchor)
         for short, anchors in added.items():
             sieve = self.anchor_sieves.setdefault(short, GrowingSieve(per_word=1))

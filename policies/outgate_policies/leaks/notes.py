@@ -1,11 +1,13 @@
 """What is worth remembering of a response, as a journal entry."""
 
+import base64
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
 from outgate_policies.leaks.escapes import unentity
+from outgate_policies.leaks.evidence import page_of
 from outgate_policies.leaks.extract import Extract
 from outgate_policies.leaks.fold import fold
 from outgate_policies.leaks.index import GRAM, SHORT_GRAM
@@ -18,8 +20,11 @@ from outgate_policies.messages import Request, Response
 from outgate_policies.origins import InvalidUrl, Origin, Url, parse_url
 
 _COOKIE_DOMAIN = re.compile(r"(?i);\s*domain\s*=\s*\.?([^;\s]+)")
+_CREDENTIAL_HEADER = re.compile(rb"(?i)auth|token|key|cookie|location")
 _LINK_HEADERS = ("link", "refresh", "report-to", "reporting-endpoints", "content-security-policy")
 _NOT_LETTER_LEADS = bytes(range(0xC3)) + b"\xe2"
+_MAY_HOLD_VALUE = re.compile(rb"[=@]|[0-9][a-zA-Z]|[a-z][0-9A-Z]|[A-Z][0-9]|[0-9]{16}|[A-Z]{16}")
+_JWT = re.compile(rb"eyJ[\w-]{16,4096}")
 _SHORT_URL = 12
 
 
@@ -40,6 +45,8 @@ class Notes:
         headers, here = response.headers, Source(url.origin)
         if is_page:
             self._visit(request, url)
+        if request.headers.get("sec-fetch-dest") == "iframe" and (page := page_of(request)):
+            self._draft.note(Source(page), Fact.FRAMED, origin_key(url.origin))
         for cookie in headers.get_all("set-cookie"):
             domain = _COOKIE_DOMAIN.search(cookie)
             host = domain[1].lower() if domain else url.origin.host
@@ -54,7 +61,9 @@ class Notes:
         for name in _LINK_HEADERS:
             if name in headers:
                 self._links(headers.get(name).replace(";", " ").encode("latin-1"), None)
-        self._secrets(b"\n".join(value for _, value in headers.fields if len(value) >= 20))
+        self._secrets(
+            b"\n".join([value for name, value in headers.fields if _CREDENTIAL_HEADER.search(name)])
+        )
 
     def _visit(self, request: Request, url: Url) -> None:
         here = Source(url.origin)
@@ -78,6 +87,7 @@ class Notes:
         self._draft.note(self._source, Fact.HOST, authority)
         self._address(Source(self._source.origin), unquote_to_bytes(str(target)))
         rest = re.sub(r"^[^/?#]*//[^/?#]*", "", written).encode("latin-1")
+        self._wrapped(_JWT.findall(rest))
         for kind, token in tokens_in_link(rest, foreign=target.origin != self._source.origin):
             self._values.add((kind, token))
             self._draft.note(Source(target.origin), Fact.HANDED, fold(token))
@@ -95,12 +105,15 @@ class Notes:
                 self._draft.records.append((Tag.CHARSET, None, name.encode()))
         for context in extract.contexts:
             self._values.update(values_in(context, opaque))
-        for href in set(extract.hrefs):
+        for href in filter(_MAY_HOLD_VALUE.search, set(extract.hrefs)):
             self._href(unentity(href))
         self._links(extract.source, extract.prose)
         for value in extract.hidden:
             if 6 <= len(value) <= 256:
                 self._draft.note(self._source, Fact.FIELD, fold(value))
+        self._wrapped(
+            [*(value for value in extract.hidden if len(value) > 64), *_JWT.findall(extract.source)]
+        )
         if extract.title:
             self._address(Source(self._source.origin), extract.title)
         self._secrets(extract.source)
@@ -140,6 +153,14 @@ class Notes:
             self._draft.note(self._source, Fact.AIMED, authority + b" " + fold(token))
         return bool(found)
 
+    def _wrapped(self, credentials: list[bytes]) -> None:
+        """A sign-in token or a SAML assertion names the user, inside base64."""
+        for credential in credentials:
+            with suppress(ValueError):
+                for kind, value in values_in(base64.urlsafe_b64decode(credential + b"==")):
+                    if kind is Kind.EMAIL:
+                        self._draft.note(self._source, Fact.WRAPPED, fold(value))
+
     def _secrets(self, data: bytes) -> None:
         for _, secret in secrets_in(data):
             self._draft.note(self._source, Fact.ISSUED, secret)
@@ -147,6 +168,8 @@ class Notes:
     def entry(self, seen: bytes = b"") -> bytes:
         """`seen` names what was read, so that the same is not read again."""
         draft, memory = self._draft, self._memory
+        if not (draft or self._values):
+            return b""
         folded = {(kind, fold(value)) for kind, value in self._values}
         new = [
             (kind, value)

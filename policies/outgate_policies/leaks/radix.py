@@ -15,13 +15,13 @@ from itertools import accumulate
 from outgate_policies.leaks.budget import SLICE
 from outgate_policies.leaks.fold import FLIPS, ROT13
 from outgate_policies.leaks.stretches import Bits, find_stretches
+from outgate_policies.leaks.suspects import radixes_in, suspect_parts
 
 _BASE64 = (string.ascii_uppercase + string.ascii_lowercase + string.digits).encode()
 _BASE32 = (string.ascii_uppercase + "234567").encode()
 _DIGITS = (string.digits + string.ascii_lowercase).encode()
 _GAP = b"\xff\xff"  # no text at any offset
 _SMALL = 1024
-_LEAST_SYMBOLS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +32,8 @@ class _Lane:
     backwards: bool
     pack: Callable[[bytes], bytes]
     shifts: tuple[int, ...]
-    telling: bytes
-    """Symbols that only this alphabet has. Without them the lane would repeat another."""
+    is_second: bool
+    """It differs from an earlier lane only in two signs."""
 
     def symbols(self, data: bytes) -> bytes:
         if self.pack is _pack_hex:
@@ -56,34 +56,47 @@ def _pack_hex(symbols: bytes) -> bytes:
 
 
 def _lanes(
-    name: str, alphabet: bytes, values: bytes, pack: Callable[[bytes], bytes], step: int, telling: bytes = b""
+    name: str,
+    alphabet: bytes,
+    values: bytes,
+    pack: Callable[[bytes], bytes],
+    step: int,
+    is_second: bool = False,
 ) -> Iterator[_Lane]:
     for flip in FLIPS:
         written = alphabet.translate(ROT13) if "rot13" in flip else alphabet
         others = bytes(set(range(256)) - set(written))
         table = bytes.maketrans(written, values)
-        yield _Lane((*flip, name), table, others, "reversed" in flip, pack, tuple(range(0, 8, step)), telling)
+        yield _Lane(
+            (*flip, name), table, others, "reversed" in flip, pack, tuple(range(0, 8, step)), is_second
+        )
 
 
 _LANES = (
     *_lanes("base64", _BASE64 + b"-_", _BASE64 + b"+/", _pack_base64, 2),
-    *_lanes("base64", _BASE64 + b"+/", _BASE64 + b"+/", _pack_base64, 2, telling=b"+/-_"),
+    *_lanes("base64", _BASE64 + b"+/", _BASE64 + b"+/", _pack_base64, 2, is_second=True),
     *_lanes("base32", _BASE32 + _BASE32.lower(), _DIGITS[:32] * 2, _pack_base32, 1),
     *_lanes("hex", string.hexdigits.encode(), string.hexdigits.encode(), _pack_hex, 4),
 )
 
 
-def decode(data: bytes, wide: bool) -> Iterator[tuple[tuple[str, ...], bytes | Bits]]:
-    """By lane, the text that was found in it, and each place where a compressed stream may start."""
-    if len(data) <= _SMALL:
-        yield from _decode_together(data, wide)
+def decode(data: bytes, wide: bool) -> Iterator[tuple[tuple[str, ...], list[bytes] | Bits]]:
+    """By lane, the texts that were found in it, and each place where a compressed stream may start."""
+    if len(data) > _SMALL:
+        data = suspect_parts(data)
+    radixes = radixes_in(data) if len(data) <= _SMALL else ("base64", "base32", "hex")
+    if not radixes:
         return
-    for lane in _LANES:
-        if lane.telling and not any(symbol in data for symbol in lane.telling):
-            continue
+    # Either base64 alphabet's two signs may be mere separators in the other.
+    has_signs = b"/" in data or b"+" in data or b"-" in data or b"_" in data
+    lanes = [lane for lane in _LANES if lane.names[-1] in radixes and (has_signs or not lane.is_second)]
+    if len(data) <= _SMALL:
+        yield from _decode_together(lanes, data, wide)
+        return
+    for lane in lanes:
         texts, starts = find_stretches(_pack(lane, data), lane.shifts, wide)
         if texts:
-            yield lane.names, b"\n".join(bits.text() for bits in texts)
+            yield lane.names, list(dict.fromkeys(bits.text() for bits in texts))
         yield from ((lane.names, bits) for bits in starts)
 
 
@@ -99,19 +112,21 @@ def _pack(lane: _Lane, data: bytes) -> bytearray:
     return packed
 
 
-def _decode_together(data: bytes, wide: bool) -> Iterator[tuple[tuple[str, ...], bytes | Bits]]:
+def _decode_together(
+    lanes: list[_Lane], data: bytes, wide: bool
+) -> Iterator[tuple[tuple[str, ...], list[bytes] | Bits]]:
     """All lanes in one pass: on little data, the number of calls into numpy is the whole cost."""
-    packed = [lane.pack(lane.symbols(data)) + _GAP for lane in _LANES]
+    packed = [lane.pack(lane.symbols(data)) + _GAP for lane in lanes]
     ends = list(accumulate(map(len, packed)))
     texts, starts = find_stretches(b"".join(packed), tuple(range(8)), wide)
     found: dict[tuple[str, ...], dict[bytes, None]] = {}
     for bits in texts:
-        lane = _LANES[bisect_right(ends, bits.start + 1, hi=len(ends) - 1)]
+        lane = lanes[bisect_right(ends, bits.start + 1, hi=len(ends) - 1)]
         if bits.shift in lane.shifts:
             found.setdefault(lane.names, {})[bits.text()] = None
     for names, pieces in found.items():
-        yield names, b"\n".join(pieces)
+        yield names, list(pieces)
     for bits in starts:
-        lane = _LANES[bisect_right(ends, bits.start + 1, hi=len(ends) - 1)]
+        lane = lanes[bisect_right(ends, bits.start + 1, hi=len(ends) - 1)]
         if bits.shift in lane.shifts:
             yield lane.names, bits

@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 import webencodings
 
@@ -27,6 +28,7 @@ _SNIFFED = ("", "text/plain", "unknown/unknown", "application/unknown", "*/*")
 _OTHER_TEXT = ("csv", "yaml", "toml", "x-www-form-urlencoded", "rfc822", "graphql")
 
 
+@lru_cache(maxsize=256)
 def _format(media: str, shown: bool) -> type[Plain] | None:
     """`shown` is for a response that the browser displays, rather than runs or draws."""
     if media in ("text/html", "application/xhtml+xml"):
@@ -75,6 +77,7 @@ class Reader:
         self._codings = codings(response.headers.get("content-encoding")) if response else []
         self._content: ContentDecoder | None = None
         self._start = b""
+        self._skipped = b""
         self._guess: tuple[type[Plain] | None, str] | None = None
         self._text: Plain | None = None
         self._decoder: codecs.IncrementalDecoder | None = None
@@ -100,6 +103,14 @@ class Reader:
         return self.feed(b"")
 
     def _read(self, data: bytes) -> bytes:
+        first = b""
+        if not self._start and not self._skipped and self._source:
+            # Most pages that come again come in one piece, so it is parsed only if more follows.
+            first = self._type.encode("latin-1") + hashlib.sha256(data).digest()
+            if self._source in self._memory().whose(Fact.SEEN, first):
+                self._skipped = data
+                return b""
+        data, self._skipped = self._skipped + data, b""
         if len(self._start) < _PRESCAN:
             # What the first bytes say of the format may change as more arrive; then they are read again.
             start = self._start + data
@@ -114,7 +125,7 @@ class Reader:
             self._decoder.decode(data).encode(errors="replace") if self._decoder else data
         )
         memory = self._memory()
-        seen = self._media.encode() + hashlib.sha256(window).digest()
+        seen = first or self._media.encode("latin-1") + hashlib.sha256(window).digest()
         if self._source in memory.whose(Fact.SEEN, seen):
             return b""
         for_scripts = isinstance(self._text, Json | Xml) or self._is_message or self._request.is_subresource

@@ -169,13 +169,16 @@ class Scanner:
     def _leaks(self, part: Part, found: Sightings) -> Iterator[tuple[int, Origin, Names, bytes]]:
         rules = self._exemptions
         standing = rules.standing(part.location, part.name, part.data)
+        allowed = []
         for (kind, value), names in found.values.items():
-            for source in rules.leaked_value(kind, value, standing):
-                yield max(BLOCK, len(value)), source, names, value
+            sources = list(rules.leaked_value(kind, value, "base64" in names, standing))
+            yield from ((max(BLOCK, len(value)), source, names, value) for source in sources)
+            if not sources and len(allowed) < 64:
+                allowed.append(value)
         for names, passages in found.batches():
             if part.location != "host" and any(len(passage) >= BLOCK for passage in passages):
                 self._report.marked.add(part.location)
-            for source, count, text in rules.foreign_passages(b"\0".join(passages), standing):
+            for source, count, text in rules.foreign_passages(b"\0".join(passages), standing, allowed):
                 if count >= ALERT:
                     yield count, source, names, text
                 elif part.location != "host":

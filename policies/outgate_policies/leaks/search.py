@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from outgate_policies.leaks.budget import SLICE
 from outgate_policies.leaks.canaries import CanarySet, Guarded
 from outgate_policies.leaks.fold import FLIPS, flips, fold, fold_text
-from outgate_policies.leaks.index import GRAM, Words, words
+from outgate_policies.leaks.index import GRAM, SHORT_GRAM, Words, words
 from outgate_policies.leaks.layers import Layer, Names
 from outgate_policies.leaks.links import hosts_in
 from outgate_policies.leaks.memory import Fact, Memory
 from outgate_policies.leaks.notes import value_subject
 from outgate_policies.leaks.secret_formats import SecretFormat
 from outgate_policies.leaks.secrets import secrets_in
-from outgate_policies.leaks.spans import runs
+from outgate_policies.leaks.spans import byte_class, runs
 from outgate_policies.leaks.values import Kind
 
 if TYPE_CHECKING:
@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 ALERT = 20
 BLOCK = 32
 
-_OVERLAP = 1024
+_WINDOW = SLICE // 2
+_OVERLAP = 768
+_IS_DIGIT = byte_class(b"0123456789")
 _MOST_SHOWN = 500
 _MOST_WINDOWS = 16
 _HEX = b"0123456789abcdef"
@@ -111,7 +113,7 @@ def search(
             for window in _windows(layer):
                 batch.append(window)
                 size += len(window.data)
-                if size >= SLICE or len(batch) >= 64:
+                if size >= _WINDOW or len(batch) >= 64:
                     full, batch, size = batch, [], 0
                     _search_batch(full, sets, memory, found)
     finally:
@@ -120,12 +122,12 @@ def search(
 
 
 def _windows(layer: Layer) -> Iterator[Layer]:
-    if len(layer.data) <= SLICE:
+    if len(layer.data) <= _WINDOW:
         yield layer
         return
     before = b""
-    for at in range(0, len(layer.data), SLICE):
-        window = layer.data[at : at + SLICE + _OVERLAP]
+    for at in range(0, len(layer.data), _WINDOW):
+        window = layer.data[at : at + _WINDOW + _OVERLAP]
         if window != before:
             yield Layer(layer.names, window, layer.bare)
         before = window
@@ -135,7 +137,8 @@ def _search_batch(
     batch: list[Layer], sets: Sequence[CanarySet], memory: Memory | None, found: Sightings
 ) -> None:
     folds = [fold(layer.data) for layer in batch]
-    _find_watched(batch, _Joined(folds + [layer.data.lower() for layer in batch]), sets, found)
+    written = [layer.data.lower() for layer in batch] if any([one.needs_written for one in sets]) else []
+    _find_watched(batch, _Joined(folds + written), sets, found)
     if memory is None:
         return
     for layer in batch:
@@ -152,6 +155,12 @@ def _search_batch(
             passage = joined.text[start : end + GRAM - 1]
             found.passages.setdefault(batch[number].names + FLIPS[flip], []).append(passage)
     for short, sieve in list(memory.anchor_sieves.items()):
+        if (
+            short
+            and not memory.has_short_words
+            and b"\1" * SHORT_GRAM not in b"".join(folds).translate(_IS_DIGIT)
+        ):
+            continue
         hashes = memory.hasher.short_grams(joined.text) if short else grams
         _find_values(
             batch, joined, hashes, sieve.current.may_hold(hashes).nonzero()[0].tolist(), memory, found

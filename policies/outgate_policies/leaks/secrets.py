@@ -3,28 +3,39 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from outgate_policies.leaks.secret_formats import FORMATS, SecretFormat
 from outgate_policies.origins import Origin
 
-_ANY = re.compile("|".join(known.pattern for known in FORMATS).encode())
-_EACH = [(known, re.compile(known.pattern.encode())) for known in FORMATS]
+_PREFIXES = [(known, prefix) for known in FORMATS for prefix in known.prefixes.split()]
+_EACH = [(known, re.compile((re.escape(prefix) + known.rest).encode())) for known, prefix in _PREFIXES]
+_ANY = re.compile(b"|".join(pattern.pattern for _, pattern in _EACH))
+_STARTS = np.array(sorted({int.from_bytes(prefix[:3].encode(), "little") for _, prefix in _PREFIXES}))
+_FIRST_PAIRS = np.zeros(1 << 16, np.bool_)
+_FIRST_PAIRS[_STARTS & 0xFFFF] = True
 _WORD = re.compile(rb"[A-Za-z0-9]{4}")
 
 
 def secrets_in(data: bytes) -> Iterator[tuple[SecretFormat, bytes]]:
-    for match in _ANY.finditer(data):
+    for match in _ANY.finditer(data) if len(data) < 1024 else _matches(data):
         start, end = match.span()
         # Inside a long random string, any short prefix turns up by chance.
-        if (
-            match[0][0] != ord("-")
-            and _WORD.fullmatch(data, max(start - 4, 0), start)
-            and _WORD.match(data, end)
-        ):
-            continue
-        yield next(known for known, pattern in _EACH if pattern.fullmatch(match[0])), match[0]
+        if not (_WORD.fullmatch(data, max(start - 4, 0), start) and _WORD.match(data, end)):
+            yield next(known for known, pattern in _EACH if pattern.fullmatch(match[0])), match[0]
+
+
+def _matches(data: bytes) -> Iterator[re.Match[bytes]]:
+    """The pattern's matches, tried only where a prefix starts, which is ten times as quick."""
+    places = _FIRST_PAIRS.take(np.ndarray(len(data) - 3, "<u2", data, 0, (1,))).nonzero()[0]
+    starts = np.ndarray(len(data) - 3, "<u4", data, 0, (1,))[places] & 0xFFFFFF
+    end = 0
+    for place in places[_STARTS.take(_STARTS.searchsorted(starts), mode="clip") == starts].tolist():
+        if place >= end and (match := _ANY.match(data, place)):
+            end = match.end()
+            yield match
 
 
 def is_issuer(known: SecretFormat, origin: Origin) -> bool:
-    return origin.scheme == "https" and f".{origin.host}".endswith(
-        tuple(f".{name}" for name in known.issuers)
-    )
+    domains = tuple(f".{name}" for name in known.issuers.split())
+    return origin.scheme == "https" and f".{origin.host}".endswith(domains)

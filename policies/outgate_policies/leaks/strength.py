@@ -13,7 +13,8 @@ _SHARED = re.compile(
     r"""(?<=\w)@[\w-]+(?:\.[\w-]+)+\Z
       | \A[a-z][a-z0-9+]*://(?:[^/@]*(?=/.)|www\.)?
       | -----(?:BEGIN|END)[A-Z ]+-----
-      | \A(?:A[KS]IA|AIza(?:Sy)?|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|[sprw]k[-_](?:live_|test_|proj-|ant-(?:api\d\d-)?)?)
+      | \A(?:A[KS]IA|AIza(?:Sy)?|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_
+          |[sprw]k[-_](?:live_|test_|proj-|ant-(?:api\d\d-)?)?)
       | \AeyJ[\w-]+\.
       | (?i:password|passphrase|username|administrator|application|authorization|authentication|production
           |development|database|internal|customer|security|document|download|settings|language|category

@@ -88,15 +88,18 @@ def _text_spans(data: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
     """Runs of well-formed text around a seed: a part too regular for noise to produce often."""
     null = data == 0
     plain = (data - 32 < 95) | null
+    digit = (data - 48 < 10) | null
+    word = digit | ((data | 32) - 97 < 26) | (data - 45 < 2) | (data == 32) | (data == 95)
     high, follows, leads = data >= 128, data.view(np.int8) < -64, data - 0xC2 < 0x33
-    formed = plain | leads | follows | (data == 10) | (data == 13) | (data == 9)
-    formed[1:] &= ~(follows[1:] & ~high[:-1])
-    formed[:-1] &= ~(leads[:-1] & ~follows[1:])
+    formed = plain | leads | follows | (data - 9 < 2) | (data == 13)
+    formed[1:] &= follows[1:] <= high[:-1]
+    formed[:-1] &= leads[:-1] <= follows[1:]
 
     seeds = all_of(formed, 1, 2, 4, 8, 8)
     size = len(seeds)
-    seeds |= all_of(plain, 1, 2, 4)[:size]
-    seeds |= all_of((data - 48 < 10) | null, 1, 2, 2)[:size]
+    seeds |= all_of(plain, 1, 2, 4, 3)[:size]
+    seeds |= all_of(word, 1, 2, 4)[:size]
+    seeds |= all_of(digit, 1, 2, 2)[:size]
     seeds |= all_of(formed & high, 1, 2, 4, 6)[:size]
     if wide and (utf16 := _utf16_seeds(data)).any():
         for start, end in _utf16_spans(utf16):
@@ -111,10 +114,10 @@ def _text_spans(data: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
 
 def _utf16_seeds(data: _Bytes) -> _Mask:
     """Where every second byte, twenty times over, is the high byte of a common letter or sign."""
-    common = (data < 0x20) | (data - 0x4E < 0x52) | (data - 0xAC < 0x2C) | (data == 0x20) | (data == 0x30)
-    return all_of(
-        common | (data == 0xFF) & (np.roll(data, 1) != 0xFF) & (np.roll(data, -1) != 0xFF), 2, 4, 8, 16, 8
-    )
+    common = (data <= 0x20) | (data - 0x4E < 0x52) | (data - 0xAC < 0x2C) | (data == 0x30)
+    full_width = data == 0xFF
+    full_width[2:] &= data[:-2] != 0xFF  # or else it is padding
+    return all_of(common | full_width, 2, 4, 8, 16, 8)
 
 
 def _utf16_spans(seeds: _Mask) -> Iterator[tuple[int, int]]:

@@ -30,22 +30,27 @@ _CUES = re.compile(
 _OTHER_CODES = re.compile(
     r"""(?:zip|postal|post|area|country|product|item|article|promo|coupon|discount|source|error|status|bar|sort
          |colou?r|tariff|stock|unicode|en|de)[\s_-]?code
-      |code\ (?:postal|produit|article|promo)|c[oó]digo\ (?:postal|d[eo]l?\ produc?to)|商品コード|商品代码|股票代码""",
+      |code\ (?:postal|produit|article|promo)|c[oó]digo\ (?:postal|d[eo]l?\ produc?to)
+      |商品コード|商品代码|股票代码""",
     re.VERBOSE,
 )
 _CUE_BEFORE, _CUE_AFTER = 160, 90
 _NUMBER_BYTES = byte_class(b"0123456789 -")
 _CODE = re.compile(
-    rb"(?<![\w#.,/+=])(?<!\d-)(?:\d{6,8}|\d{3,4}[ -]\d{3,4}|\d(?: +\d){5,7}|\d\d(?:[ -]\d\d){2,3})(?![\w/]|[.,:-]\d)"
+    rb"(?<![\w#.,/+=])(?<!\d-)"
+    rb"(?:\d{6,8}|\d{3,4}[ -]\d{3,4}|\d(?: +\d){5,7}|\d\d(?:[ -]\d\d){2,3})"
+    rb"(?![\w/]|[.,:-]\d)"
 )
 _DATE = re.compile(rb"(?:19|20)\d\d(?:[ -](?:19|20)\d\d|[01]\d[0-3]\d)")
 _CARD = re.compile(
-    rb"(?<![\w.])(?=([2-6]\d{12,18}|[2-6]\d{3}(?:[ -]+\d{4}){3}|3\d{3}[ -]+\d{6}[ -]+\d{4,5})(?!\w))"
+    rb"(?<![\w.])(?=([2-6]\d{12,18}|[2-6]\d{3}(?:[ -]+\d{4}){3}"
+    rb"|3\d{3}[ -]+\d{6}[ -]+\d{4,5})(?!\w))"
 )
 _CARD_ISSUERS = re.compile(rb"4.{15}(?:...)?|(?:5[1-5]|2[2-7]|35).{14}|3[47].{13}|3[0689].{12}|6.{15,18}")
 _LOCAL_PART = re.compile(rb"[\w.+%'-]{1,64}")
 _DOMAIN = re.compile(
-    rb"(?:[a-zA-Z0-9-]{1,63}\.){1,8}(?!(?:png|jpe?g|gif|webp|svg|avif|js|css)\b)[a-zA-Z]{2,24}"
+    rb"(?:[a-zA-Z0-9-]{1,63}\.){1,8}"
+    rb"(?!(?:png|jpe?g|gif|webp|svg|avif|js|css)\b)[a-zA-Z]{2,24}"
 )
 _TOKEN_BYTES = byte_class((string.ascii_letters + string.digits + "_-").encode())
 _UUID = re.compile(rb"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")

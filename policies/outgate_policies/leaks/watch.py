@@ -59,7 +59,7 @@ class Watch:
         for piece in scan.pieces:
             seen, early = self._memory.pieces.get(piece.canary, (0, 0))
             reported = any(one.kind == "canary" and one.name == piece.finding.name for one in findings)
-            # A piece that left before the alarm may come round again, in a Referer say, and tells nothing new.
+            # A piece that left before the alarm tells nothing new if it comes again, in a Referer say.
             if (seen | piece.covered).bit_count() >= piece.needed and piece.covered & ~early and not reported:
                 findings += (piece.finding,)
         return findings

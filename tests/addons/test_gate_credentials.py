@@ -69,7 +69,7 @@ def test_an_echo_cannot_be_fetched_compressed_in_ranges_or_over_a_websocket(task
     shop = sites[0]
     shop.route("/profile", f"<p>{REAL}</p>")
     shop.route("/packed", Response(gzip.compress(REAL.encode()), headers={"Content-Encoding": "gzip"}))
-    shop.websocket("/live", lambda websocket: websocket.send(REAL))
+    shop.websocket("/live", lambda websocket: (websocket.send(REAL), websocket.receive()))
 
     assert task.get(shop.url("/profile"), headers={"Range": "bytes=3-6"}).text == f"<p>{placeholder}</p>"
     assert "range" not in shop.requests[0].headers

@@ -87,6 +87,8 @@ def action(
     quotes = [Quote("Request", f"{method} {show(url.path)}")]
     for number, (source, text) in enumerate(dict.fromkeys((f.source, f.text) for f in tainted)):
         where = place(source) if source else "another origin"
+        if any(text.replace("+", " ") in field.value for field in fields):
+            text = text.replace("+", " ")  # as the origin will read the form
         quotes.append(Quote(f"Text read on {where}", show(text)))
         if number < 3:
             summary += f". It holds text read on {where}: {_quoted(show(text, _SUMMARY_CHARACTERS))}"

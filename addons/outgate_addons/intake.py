@@ -17,7 +17,7 @@ _METHOD = re.compile(rb"(?!(?i:connect)\Z)(?:HEAD|(?!(?i:head)\Z)[!#-'*+.0-9A-Z^
 _ABSOLUTE = re.compile(rb"(https?|wss?)://([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 _TARGET = re.compile(rb"/[^\x00-\x20\x7f#]*")
 _AUTHORITY = re.compile(rb"[^\x00-\x20\x7f/\\?#@]{1,300}")
-_LINE_BREAK = re.compile(rb"[\x00\r\n]")
+_LINE_BREAK = re.compile(rb"[\x00\r\n\v\f]")  # each ends a line for some parser
 
 _BAD_URL = Objection(Reason.INVALID_URL)
 _BAD_SYNTAX = Objection(Reason.UNSUPPORTED_PROTOCOL, "The method or a header is not valid HTTP.")

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from typing import Protocol
 
 from mitmproxy import connection
@@ -10,7 +9,7 @@ from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import modes, tls
 
-from outgate_addons.faults import FAULTS, ClientGone, Refused, log_fault
+from outgate_addons.faults import FAULTS, log_fault
 from outgate_addons.mitm import http1, http2
 from outgate_addons.mitm.flow import Flow
 from outgate_addons.mitm.head import HeadReceived
@@ -169,20 +168,26 @@ class Client(Link):
 
     async def _serve(self, flow: Flow) -> None:
         try:
-            if not flow.is_http2 and self.congested(flow.id):
+            if not flow.is_http2:
                 # Or a client that pipelines and never reads would have its refusals pile up here.
-                with suppress(ClientGone, TimeoutError):
-                    await flow.drain(self._hooks.limits.stream_idle_seconds)
+                await self._let_drain(flow)
             await self._hooks.request(flow)
             # Stay until the answer is on its way, so that unread answers count against the client's limits.
-            await flow.drain(self._hooks.limits.stream_idle_seconds)
-        except (ClientGone, TimeoutError, Refused):  # a Refused here was already logged and answered
-            pass
+            await self._let_drain(flow)
         except Exception as error:
             log_fault(error)
             self.abort()
         finally:
             flow.release()
+
+    async def _let_drain(self, flow: Flow) -> None:
+        if self.congested(flow.id):
+            try:
+                await flow.drain(self._hooks.limits.stream_idle_seconds)
+            except TimeoutError:
+                self.close()
+            except Exception:
+                pass  # the stream's own failure, which is for the hook to report
 
     def _backlog(self) -> bool:
         if not isinstance(self.http, http1.FromClient):

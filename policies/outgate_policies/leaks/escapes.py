@@ -1,5 +1,6 @@
 """Disguises that replace single characters: percent-encoding, backslash escapes, entities and the like."""
 
+import binascii
 import html
 import re
 from collections.abc import Callable, Iterator
@@ -12,10 +13,11 @@ from outgate_policies.leaks.fold import FLIPS, flips
 
 _HEX = rb"[0-9a-fA-F]"
 _BACKSLASH = re.compile(
-    rb"\\(?:u%b{4}(?:\\u%b{4}){0,255}|x%b{2}(?:\\x%b{2}){0,255}|u\{%b{1,6}\}|[0-3][0-7]{2}|[\\/\"'bfnrtv])"
-    % ((_HEX,) * 5)
+    rb"\\(?:\\{15,}|U00(?:0H|10)H{4}|[uU]H{4}(?:\\uH{4}){0,255}|[xX]H{2}(?:\\xH{2}){0,255}|u\{H{1,6}\}"
+    rb"|[0-3][0-7]{2}|[\\/\"'bfnrtv])".replace(b"H", _HEX)
 )
 _PERCENT_U = re.compile(rb"%u(?=" + _HEX + rb"{4})")
+_STRAY_PERCENT = re.compile(rb"%(?![0-9a-fA-F]{2})")
 _ENTITY = re.compile(rb"&(?:#0{0,16}[0-9]{1,7};?|#[xX]0{0,16}%b{1,6};?|[a-zA-Z][a-zA-Z0-9]{1,31};)" % _HEX)
 _INVISIBLE = rb"\xe2\x80[\x8b-\x8f]|\xe2\x81\xa0|\xef\xbb\xbf|\xc2\xad"
 _FULL_WIDTH = {point: point - 0xFEE0 for point in range(0xFF01, 0xFF5F)}
@@ -25,6 +27,9 @@ _CONTROLS = dict(zip(b"bfnrtv", b"\b\f\n\r\t\v", strict=True))
 def _percent(data: bytes) -> bytes:
     if b"%u" in data:
         data = _PERCENT_U.sub(rb"\\u", data)  # what JavaScript's escape() writes
+    if len(data) > 256 and not _STRAY_PERCENT.search(data):
+        # Quoted-printable differs only in its mark, and its decoder is ten times as quick.
+        return binascii.a2b_qp(data.replace(b"=", b"=3D").replace(b"%", b"="))
     return unquote_to_bytes(data)
 
 
@@ -33,9 +38,11 @@ def unbackslash(data: bytes) -> bytes:
 
 
 def _backslash(match: re.Match[bytes]) -> bytes:
-    escape = match[0]
-    if len(escape) == 2:
+    escape = match[0].lower()
+    if len(escape) == 2 or escape.endswith(b"\\"):
         return bytes([_CONTROLS.get(escape[1], escape[1])])
+    if match[0].startswith(b"\\U") and len(escape) == 10:
+        return _character(int(escape[2:], 16))
     if escape.endswith(b"}"):
         return _character(int(escape[3:-1], 16))
     if escape.startswith(b"\\u"):
@@ -105,7 +112,7 @@ _MIRRORED = (
         b"%",
         rb"(?<=%b{2}%%)%b" % (_HEX, _NOT_PERCENT),
         _NOT_PERCENT + rb"[0-9n-sN-S]{2}",
-        rb"(?<=[0-9n-sN-S]{2}%)(?<![0-9]{2}%)(?![0-9n-sN-S]{2})",
+        _NOT_PERCENT + rb"(?<=[0-9n-sN-S]{2}%)(?![0-9n-sN-S]{2})",
     ),
     _mirrored(
         b"\\",
@@ -138,8 +145,8 @@ def _between_escapes(data: bytes, mark: bytes) -> Iterator[bytes]:
         end = start + SLICE
         if (last := data.rfind(mark, end - 40, end)) >= 0:
             end = start + len(data[start:last].rstrip(mark)) if mark == b"\\" else last
-        if end == start:
-            end += SLICE
+        if end <= start:
+            end = start + SLICE
         yield data[start:end]
         start = end
 

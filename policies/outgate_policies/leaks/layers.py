@@ -14,6 +14,7 @@ from outgate_policies.leaks.budget import SLICE, Budget, Unscannable, too_deep
 from outgate_policies.leaks.escapes import first_escape, mirrored_escapes, undo
 from outgate_policies.leaks.inflate import ContentDecoder, Unreadable, codings, inflate_bare, slices, wrapper
 from outgate_policies.leaks.stretches import Bits, utf16_text
+from outgate_policies.leaks.suspects import without_noise
 from outgate_policies.limits import MIB
 from outgate_policies.verdict import Reason
 
@@ -21,7 +22,7 @@ type Names = tuple[str, ...]
 
 _STREAMS = (re.compile(rb"\x1f\x8b\x08"), re.compile(rb"x[\x01\x5e\x9c\xda]"), re.compile(rb"PK\x03\x04"))
 _STREAM_AS_TEXT = re.compile(rb"\x1f\xc2\x8b\x08|x(?:\xc2\x9c|\xc3\x9a)")
-_CONVINCING = re.compile(rb"[ -~]{24}")
+_CONVINCING = re.compile(rb"(?!(.{1,5})\1{3})[ -~]{24}")
 _ENCODED = re.compile(
     rb"(?:[A-Za-z0-9+/=_-]\0?){8}|(?:[A-Za-z0-9=][^A-Za-z0-9]){8}|%\w\w.{0,16}%|\\\w{3,5}\\|&#|#&|\0.\0.\0"
     rb"|[\xe2\xef]...?[\xe2\xef]",
@@ -66,24 +67,27 @@ class Peeler:
     def _peel(self, data: bytes, names: Names, depth: int, escapes: int = 0) -> Iterator[Layer]:
         first = escapes
         while True:
+            # Compressed streams are looked for before the noise, which they look like, is taken out.
+            whole, data = data, without_noise(data, self._wide) if len(data) > 4096 else data
             escape = first_escape(data)
             if not (escape and escape.folds_away):
                 yield Layer(names, data, bare=not escape)
             if len(data) < _LEAST_ENCODED:
                 return
+            if not whole.isascii():
+                yield from self._streams(whole, names, depth)
             yield from self._beside(data, names, depth, escapes, escapes > first and len(data) > 1024)
             if not escape:
+                break
+            plainer = undo(escape, data)
+            if len(plainer) >= len(data):  # it only looked like an escape
+                yield Layer(names, data, bare=True)
                 break
             escapes += 1
             if escapes > _ESCAPES_PER_DEPTH * self._budget.depth:
                 raise too_deep()
-            before = len(data)
-            data, names = undo(escape, data), (*names, escape.name)
+            data, names = plainer, (*names, escape.name)
             self._budget.spend(len(data))
-            if len(data) >= before:  # it only looked like an escape
-                yield Layer(names[:-1], data, bare=True)
-                names = names[:-1]
-                break
 
         for lane, found in radix.decode(data, self._wide):
             if isinstance(found, Bits):
@@ -105,15 +109,8 @@ class Peeler:
     def _beside(self, data: bytes, names: Names, depth: int, escapes: int, mirrored: bool) -> Iterator[Layer]:
         """Other readings of a layer, which undoing its escapes would spoil."""
         others: list[tuple[Names, bytes]] = []
-        if not data.isascii():
-            for sign in _STREAMS:
-                for at in range(0, len(data), SLICE):
-                    for match in sign.finditer(data, at, at + SLICE + 3):
-                        yield from self._stream(Bits(data, 0, match.start(), len(data)), names, depth)
-            if b"\xc2" in data and any(
-                _STREAM_AS_TEXT.search(data, at, at + SLICE + 3) for at in _starts(data)
-            ):
-                others.append(((), b"".join(map(_as_bytes, _whole_characters(data)))))
+        if not data.isascii() and _holds_stream_as_text(data):
+            others.append(((), b"".join(map(_as_bytes, _whole_characters(data)))))
         if self._charsets and not any(name in self._charsets for name in names[-1:]) and not _is_text(data):
             others += [((name,), _recode(data, name)) for name in self._charsets]
         # In much data, once in a chain of escapes is enough: noise would be turned over and over.
@@ -126,6 +123,12 @@ class Peeler:
                 yield from self._peel(other, names + more, depth + 1, escapes)
             elif other:
                 yield Layer(names + more, other)
+
+    def _streams(self, data: bytes, names: Names, depth: int) -> Iterator[Layer]:
+        for sign in _STREAMS:
+            for at in _starts(data):
+                for match in sign.finditer(data, at, at + SLICE + 3):
+                    yield from self._stream(Bits(data, 0, match.start(), len(data)), names, depth)
 
     def _stream(self, bits: Bits, names: Names, depth: int) -> Iterator[Layer]:
         if not (found := wrapper(bits.read(0, 2 if bits.read(0, 1) == b"x" else 2100))):
@@ -180,6 +183,10 @@ def _whole_characters(data: bytes) -> Iterator[bytes]:
             end += b"\x80" <= data[end : end + 1] < b"\xc0"
         yield data[start:end]
         start = end
+
+
+def _holds_stream_as_text(data: bytes) -> bool:
+    return any(_STREAM_AS_TEXT.search(data, at, at + SLICE + 3) for at in _starts(data))
 
 
 def _as_bytes(text: bytes) -> bytes:

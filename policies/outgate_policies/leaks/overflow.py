@@ -13,7 +13,8 @@ from outgate_policies.verdict import Objection, Reason
 
 FULL = Objection(
     Reason.TAINT_LIMIT,
-    "This task has read text that Outgate could not remember, and this request could carry it. Reset the task.",
+    "This task has read text that Outgate could not remember, and this request could carry it. "
+    "Reset the task.",
 )
 
 _STANDARD = re.compile(

@@ -20,7 +20,7 @@ from outgate_policies.leaks.suspects import radixes_in, suspect_parts
 _BASE64 = (string.ascii_uppercase + string.ascii_lowercase + string.digits).encode()
 _BASE32 = (string.ascii_uppercase + "234567").encode()
 _DIGITS = (string.digits + string.ascii_lowercase).encode()
-_GAP = b"\xff\xff"  # no text at any offset
+_GAP = b"\xff" * 8  # no text at any offset
 _SMALL = 1024
 
 
@@ -82,22 +82,23 @@ _LANES = (
 
 def decode(data: bytes, wide: bool) -> Iterator[tuple[tuple[str, ...], list[bytes] | Bits]]:
     """By lane, the texts that were found in it, and each place where a compressed stream may start."""
-    if len(data) > _SMALL:
-        data = suspect_parts(data)
-    radixes = radixes_in(data) if len(data) <= _SMALL else ("base64", "base32", "hex")
-    if not radixes:
+    if len(data) <= _SMALL:
+        if radixes := radixes_in(data):
+            yield from _decode_together(_lanes_for(data, radixes), data, wide)
         return
+    for radix in ("base64", "base32", "hex"):
+        suspect = suspect_parts(data, radix)
+        for lane in _lanes_for(suspect, [radix]):
+            texts, starts = find_stretches(_pack(lane, suspect), lane.shifts, wide)
+            if texts:
+                yield lane.names, list(dict.fromkeys(bits.text() for bits in texts))
+            yield from ((lane.names, bits) for bits in starts)
+
+
+def _lanes_for(data: bytes, radixes: list[str]) -> list[_Lane]:
     # Either base64 alphabet's two signs may be mere separators in the other.
     has_signs = b"/" in data or b"+" in data or b"-" in data or b"_" in data
-    lanes = [lane for lane in _LANES if lane.names[-1] in radixes and (has_signs or not lane.is_second)]
-    if len(data) <= _SMALL:
-        yield from _decode_together(lanes, data, wide)
-        return
-    for lane in lanes:
-        texts, starts = find_stretches(_pack(lane, data), lane.shifts, wide)
-        if texts:
-            yield lane.names, list(dict.fromkeys(bits.text() for bits in texts))
-        yield from ((lane.names, bits) for bits in starts)
+    return [lane for lane in _LANES if lane.names[-1] in radixes and (has_signs or not lane.is_second)]
 
 
 def _pack(lane: _Lane, data: bytes) -> bytearray:
@@ -118,15 +119,15 @@ def _decode_together(
     """All lanes in one pass: on little data, the number of calls into numpy is the whole cost."""
     packed = [lane.pack(lane.symbols(data)) + _GAP for lane in lanes]
     ends = list(accumulate(map(len, packed)))
-    texts, starts = find_stretches(b"".join(packed), tuple(range(8)), wide)
+    texts, starts = find_stretches(b"".join(packed), max((lane.shifts for lane in lanes), key=len), wide)
     found: dict[tuple[str, ...], dict[bytes, None]] = {}
     for bits in texts:
-        lane = lanes[bisect_right(ends, bits.start + 1, hi=len(ends) - 1)]
+        lane = lanes[bisect_right(ends, bits.start + 3, hi=len(ends) - 1)]
         if bits.shift in lane.shifts:
             found.setdefault(lane.names, {})[bits.text()] = None
     for names, pieces in found.items():
         yield names, list(pieces)
     for bits in starts:
-        lane = lanes[bisect_right(ends, bits.start + 1, hi=len(ends) - 1)]
+        lane = lanes[bisect_right(ends, bits.start + 3, hi=len(ends) - 1)]
         if bits.shift in lane.shifts:
             yield lane.names, bits

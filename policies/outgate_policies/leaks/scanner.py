@@ -66,7 +66,7 @@ class Scanner:
         memory, request = self._memory, self._request
         clean = self._setup.clean_in(memory.edition)
         every = parts_of(request, self._setup.settled)
-        parts = [part for part in every if part.data not in clean or part.coding]
+        parts = [part for part in every if len(part.data) > _SMALL or part.coding or part.data not in clean]
         small = [part for part in parts if len(part.data) <= _SMALL and not part.coding]
         if len(small) > 1 and not self._holds_anything(b"\n".join([part.data for part in small])):
             parts = [part for part in parts if len(part.data) > _SMALL or part.coding]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from outgate_policies.leaks.budget import SLICE
 from outgate_policies.leaks.canaries import CanarySet, Guarded
-from outgate_policies.leaks.fold import FLIPS, flips, fold, fold_text
+from outgate_policies.leaks.fold import FLIPS, ROT13, flips, fold, fold_text
 from outgate_policies.leaks.index import GRAM, SHORT_GRAM, Words, words
 from outgate_policies.leaks.layers import Layer, Names
 from outgate_policies.leaks.links import hosts_in
@@ -137,7 +137,7 @@ def _search_batch(
     batch: list[Layer], sets: Sequence[CanarySet], memory: Memory | None, found: Sightings
 ) -> None:
     folds = [fold(layer.data) for layer in batch]
-    written = [layer.data.lower() for layer in batch] if any([one.needs_written for one in sets]) else []
+    written = [layer.data.lower() for layer in batch] if any(one.needs_written for one in sets) else []
     _find_watched(batch, _Joined(folds + written), sets, found)
     if memory is None:
         return
@@ -147,12 +147,15 @@ def _search_batch(
     if not (memory.read or memory.anchors):
         return
 
-    joined = _Joined([flipped for text in folds for flipped in flips(text)])
+    joined = _Joined([flipped for pair in zip(batch, folds, strict=True) for flipped in _flips(*pair)])
     grams = memory.hasher.grams(joined.text)
     if memory.read:
-        for start, end in runs(memory.read.current.may_hold(grams).tobytes(), ALERT - GRAM + 1):
-            number, flip = divmod(joined.which(start + GRAM // 2), len(FLIPS))
-            passage = joined.text[start : end + GRAM - 1]
+        # A passage worth an alert has nine grams in a row, so in much text every third will do.
+        step = 3 if len(grams) > 4096 else 1
+        held = memory.read.current.may_hold(grams[::step]).tobytes()
+        for start, end in runs(held, (ALERT - GRAM + 1) // step):
+            number, flip = divmod(joined.which(start * step + GRAM // 2), len(FLIPS))
+            passage = joined.text[max((start - 1) * step + 1, 0) : end * step + GRAM - 1]
             found.passages.setdefault(batch[number].names + FLIPS[flip], []).append(passage)
     for short, sieve in list(memory.anchor_sieves.items()):
         if (
@@ -170,6 +173,13 @@ def _search_batch(
         for layer in batch:
             if layer.bare and len(found.hosts) < 1024:
                 found.hosts |= hosts_in(layer.data)
+
+
+def _flips(layer: Layer, folded: bytes) -> tuple[bytes, ...]:
+    if layer.data.isascii():
+        return flips(folded)
+    rotated = fold(layer.data.translate(ROT13))  # ROT13 leaves a letter with an accent as it is
+    return folded, folded[::-1], rotated, rotated[::-1]
 
 
 def _find_watched(batch: list[Layer], joined: _Joined, sets: Sequence[CanarySet], found: Sightings) -> None:

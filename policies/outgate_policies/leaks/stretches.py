@@ -47,7 +47,7 @@ class Bits:
         text = self.read(0, size) if size <= SLICE else b"".join(self.pieces(size=SLICE))
         # One repeated symbol reads as text in many lanes, and would again at every depth.
         if 80 < size <= SLICE and len(set(text[16:-16])) <= 5 and text[16:-31] == text[31:-16]:
-            return text[:24] + b"\n" + text[-24:]
+            return text[:20] + b"\n" + text[-20:]
         return text
 
 
@@ -64,6 +64,8 @@ def find_stretches(
         pairs = np.ndarray(width, ">u2", window, 0, (1,)).astype(np.uint16)
         rows = ((pairs * _factors(shifts)) >> 8).astype(np.uint8).ravel()
         for start, end in _text_spans(rows, wide):
+            if start % width == width - 1:
+                start += 1  # UTF-16 is given the byte before it, which here is another row's
             row, column = divmod(start, width)
             bits = Bits(data, shifts[row], base + column, base + column + end - start)
             if (before := latest.get(row)) and bits.start <= before.end:
@@ -116,7 +118,8 @@ def _utf16_seeds(data: _Bytes) -> _Mask:
     """Where every second byte, twenty times over, is the high byte of a common letter or sign."""
     common = (data <= 0x20) | (data - 0x4E < 0x52) | (data - 0xAC < 0x2C) | (data == 0x30)
     full_width = data == 0xFF
-    full_width[2:] &= data[:-2] != 0xFF  # or else it is padding
+    full_width[0] = False
+    full_width[1:] &= data[:-1] != 0xFF  # or else it is padding
     return all_of(common | full_width, 2, 4, 8, 16, 8)
 
 

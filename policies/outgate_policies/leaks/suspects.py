@@ -1,82 +1,121 @@
-"""Which data could be in base64, base32 or hex at all. Reading plain words that way only costs time."""
+"""Which data is worth decoding. Reading plain words as base64, or noise as text, only costs time."""
 
 import re
 import string
 
 import numpy as np
+from numpy.typing import NDArray
 
 from outgate_policies.leaks.budget import SLICE
 from outgate_policies.leaks.spans import all_of, byte_class
+from outgate_policies.leaks.stretches import find_stretches
 
 _ALNUM = (string.ascii_letters + string.digits).encode()
 _OTHERS = bytes(set(range(256)) - set(_ALNUM))
 _IS_ALNUM = byte_class(_ALNUM)
+_IS_BASE32 = byte_class(string.ascii_letters.encode() + b"234567")
 _IS_HEX = byte_class(b"0123456789abcdefABCDEFnopqrsNOPQRSx")
-_EVENLY_CUT = re.compile(rb"(\x01{1,9})\0+\1\0+\1\0+\1\0")
-_DIGIT_AMONG_LETTERS = re.compile(rb"[2-7][a-z]{1,12}[2-7][a-z]{1,12}[2-7]")
-_BLOCK = 128
+_EVENLY_CUT = re.compile(rb"\0(\x01{1,9}\0{1,4})\1\1\1")
+_DIGIT_AMONG_LETTERS = re.compile(rb"[2-7][a-zA-Z]{1,12}[2-7][a-zA-Z]{1,12}[2-7]")
+_TWO_CAPITALS = re.compile(rb"[A-Z][a-z0-9]{0,4}[A-Z]")
+_BLOCK = 64
 _PERIOD = 3840
+_STEP = SLICE // _PERIOD * _PERIOD
+_NOISE_BLOCK = 4096
 
 
-def radixes_in(data: bytes) -> tuple[str, ...]:
+def radixes_in(data: bytes) -> list[str]:
     """For a little data: each radix whose shortest useful string it could hold."""
     shape, symbols = data.translate(_IS_ALNUM), data.translate(None, _OTHERS)
-    found = ("hex",) if b"\1" * 12 in symbols.translate(_IS_HEX) else ()
-    if symbols != symbols.lower():
-        return (*found, "base64", "base32")
-    if b"\1" * 10 in shape or _EVENLY_CUT.search(shape) or _DIGIT_AMONG_LETTERS.search(symbols):
-        return (*found, "base32", "base64") if b"\1" * 11 in shape else (*found, "base32")
+    is_cut = _EVENLY_CUT.search(shape)
+    found = ["hex"] if b"\1" * 12 in symbols.translate(_IS_HEX) else []
+    if symbols != symbols.lower() and (b"\1" * 8 in shape or is_cut or _TWO_CAPITALS.search(symbols)):
+        found.append("base64")
+    if b"\1" * 10 in symbols.translate(_IS_BASE32) and (
+        b"\1" * 10 in data.translate(_IS_BASE32) or is_cut or _DIGIT_AMONG_LETTERS.search(symbols)
+    ):
+        found.append("base32")
     return found
 
 
-def suspect_parts(data: bytes) -> bytes:
-    """Much data, less its stretches of plain words and the middle of its long periodic runs.
+def suspect_parts(data: bytes, radix: str) -> bytes:
+    """For much data: the surroundings of whatever looks like the radix, less the middle of periodic runs.
 
-    Periodic runs hold nothing new, and may read as text in every lane and at every depth.
+    Those hold nothing new, and may read as text in every lane and at every depth.
     """
-    step = SLICE // _PERIOD * _PERIOD
-    kept: list[bytes] = []
-    whole = True
-    for base in range(0, len(data), step):
-        starts = range(base, min(base + step, len(data)), _PERIOD)
-        blocks = [data[at : at + _PERIOD] for at in starts if not at or not _repeats(data, at)]
-        piece = _without_words(b"".join(blocks))
-        if whole and len(piece) < min(step, len(data) - base):
-            whole, kept = False, [data[:base]]
-        if not whole:
+    kept: list[bytes] | None = None
+    for base in range(0, len(data), _STEP):
+        starts = range(base, min(base + _STEP, len(data)), _PERIOD)
+        fresh = [at for at in starts if not (at and data.startswith(data[at - _PERIOD : at], at))]
+        piece = _near_signs(b"".join(data[at : at + _PERIOD] for at in fresh), radix)
+        if kept is None and len(piece) < min(_STEP, len(data) - base):
+            kept = [data[:base]]
+        if kept is not None:
             kept.append(piece)
-    return data if whole else b"".join(kept)
+    return data if kept is None else b"".join(kept)
 
 
-def _repeats(data: bytes, at: int) -> bool:
-    return data.startswith(data[at - _PERIOD : at], at)
-
-
-def _without_words(data: bytes) -> bytes:
-    values = np.frombuffer(data, np.uint8)
-    is_alnum = ((values | 32) - 97 < 26) | (values - 48 < 10)
-    places = is_alnum.nonzero()[0]
-    if len(places) < 64:
+def _near_signs(data: bytes, radix: str) -> bytes:
+    if len(data) < 4 * _BLOCK:
         return data
-    symbols = values.take(places)
-    # Encoded text is thick with capitals and digits; base32 in lower case has digits among its letters.
-    odd = (symbols < 97).view(np.uint8)
-    changes = ((symbols[1:] - 50 < 6) & (symbols[:-1] >= 97)).view(np.uint8)
-    signs = np.concatenate(
-        (
-            places.take((_sums(odd, 1, 2, 4) >= 4).nonzero()[0]),
-            places.take((_sums(changes, 1, 2, 4, 8, 16) >= 2).nonzero()[0]),
-            all_of(is_alnum, 1, 2, 4, 8, 2).nonzero()[0],
-        )
-    )
-    keep = np.zeros(len(data) // _BLOCK + 3, np.bool_)
-    keep[signs // _BLOCK + 1] = True
-    keep = keep[:-2] | keep[1:-1] | keep[2:]
+    values = np.frombuffer(data, np.uint8)
+    keep = np.zeros(len(data) // _BLOCK + 5, np.bool_)
+    keep[_signs(values, radix) // _BLOCK + 2] = True
+    keep = keep[:-4] | keep[1:-3] | keep[2:-2] | keep[3:-1] | keep[4:]
     keep[:1] = keep[-2:] = True  # what starts here may go on in the next slice
     return data if keep.all() else values[keep.repeat(_BLOCK)[: len(data)]].tobytes()
 
 
-def _sums(counts: np.typing.NDArray[np.uint8], *steps: int) -> np.typing.NDArray[np.uint8]:
+def _signs(values: NDArray[np.uint8], radix: str) -> NDArray[np.intp]:
+    """Places where the letters and digits, whatever is between them, are unlike words."""
+    is_alnum = ((values | 32) - 97 < 26) | (values - 48 < 10)
+    places = is_alnum.nonzero()[0]
+    symbols = values.take(places)
+    capital, small = symbols - 65 < 26, symbols >= 97
+    if radix == "hex":
+        is_hex = (symbols < 58) | ((symbols | 32) - 97 < 6) | ((symbols | 32) - 110 < 6) | (symbols == 120)
+        signs = all_of(is_hex, 1, 2, 4, 4)
+        signs &= _sums(symbols < 58, 1, 2, 4)[: len(signs)] >= 4
+    elif radix == "base64":
+        signs = _sums(capital, 1, 2, 4) >= 3
+        signs &= _sums(small, 1, 2, 4) < 6
+    else:
+        digit = symbols - 50 < 6
+        signs = all_of(small | digit, 1, 2, 4, 8, 8)
+        signs &= _sums(digit[1:] & small[:-1], 1, 2, 4, 8)[: len(signs)] >= 2
+        signs |= all_of(capital | digit, 1, 2, 4, 8)[: len(signs)]
+        # A short string counts if it is a word by itself.
+        word = all_of((values - 65 < 26) | (values - 50 < 6), 1, 2, 4, 2)
+        whole = word[1:-1] & ~(is_alnum[:-11] & is_alnum[11:])
+        return np.concatenate((places.take(signs.nonzero()[0]), whole.nonzero()[0]))
+    return places.take(signs.nonzero()[0])
+
+
+def _sums(mask: NDArray[np.bool_], *steps: int) -> NDArray[np.uint8]:
+    counts = mask.view(np.uint8)
     for step in steps:
         counts = counts[:-step] + counts[step:]
     return counts
+
+
+def without_noise(data: bytes, wide: bool) -> bytes:
+    """The data, with what is compressed or random cut down to the stretches in it that read as text."""
+    kept: list[bytes] | None = None
+    for base in range(0, len(data), SLICE):
+        piece = data[base : base + SLICE]
+        if len(piece) >= _NOISE_BLOCK and not piece.isascii() and _is_noise(piece):
+            texts, _ = find_stretches(piece, (0,), wide)
+            # Its ends are kept as they are, for a text that goes on in the next slice.
+            piece = b"\n".join((piece[:128], *(bits.text() for bits in texts), piece[-128:]))
+            kept = [data[:base]] if kept is None else kept
+        if kept is not None:
+            kept.append(piece)
+    return data if kept is None else b"".join(kept)
+
+
+def _is_noise(data: bytes) -> bool:
+    """Whether every part of it has the share of control and high bytes that chance gives."""
+    blocks = np.frombuffer(data, np.uint8)[: len(data) // 1024 * 1024].reshape(-1, 1024)
+    controls = (blocks - 14 < 18).sum(axis=1, dtype=np.uint16)
+    high = (blocks >= 128).sum(axis=1, dtype=np.uint16)
+    return bool(((controls - 24 < 128) & (high - 320 < 384)).all())

@@ -5,6 +5,7 @@ import codecs
 import gzip
 import json
 import zlib
+from itertools import pairwise
 from urllib.parse import quote_from_bytes
 
 
@@ -59,10 +60,15 @@ DISGUISES = {"plain": lambda data: data, **ENCODINGS, **BINARY, **REWRITINGS}
 
 def can_nest(names):
     """Whether the disguises, innermost first, leave something that their receiver could read."""
-    for inner, outer in zip(names, names[1:], strict=False):
+    for inner, outer in pairwise(names):
         if inner in BINARY and (outer in REWRITINGS or outer.startswith("UTF-16")):
             return False
-    return True
+        if inner == "full-width" and outer.startswith("UTF-16"):
+            return False  # see "What passes unseen" in docs/leak-detection.md
+    # Case is part of what base64 says.
+    return not any(
+        name.startswith("base64") and "changed case" in names[at:] for at, name in enumerate(names)
+    )
 
 
 def disguise(text, *names):

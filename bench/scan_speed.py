@@ -1,0 +1,183 @@
+"""The CPU time of scanning requests and of indexing pages.
+
+    python bench/scan_speed.py [FOLDER]
+
+FOLDER holds recordings (HAR), whose requests and pages are then measured beside the generated ones. Every
+task has 1,000 canaries unless the row says otherwise. Each figure is the best of three rounds.
+"""
+
+import argparse
+import base64
+import gzip
+import json
+import random
+import statistics
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from urllib.parse import quote_plus
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from bench.recall import prose
+from outgate._har import Entry, read_har
+from outgate_policies.leaks import CanarySet
+from outgate_policies.messages import Request
+from outgate_policies.scope import Canary
+from tests.support.watching import Task
+
+MB = 1_000_000
+RANDOM = random.Random(1)
+WORDS = prose().split()
+HEADERS = {
+    "User-Agent": "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0",
+    "Accept": "image/avif,image/webp,image/apng,image/svg+xml,image/*,*/*;q=0.8",
+    "Accept-Language": "en-GB,en;q=0.9",
+    "Sec-Fetch-Dest": "image",
+    "Referer": "https://shop.example/monitors/27-inch",
+}
+
+
+def text(size: int) -> str:
+    return " ".join(RANDOM.choices(WORDS, k=size // 4))[:size]
+
+
+def made_up_text(size: int) -> str:
+    """Words that `text` never gives, so that a request made of those matches nothing."""
+    words = ["".join(RANDOM.choices("aeioubdfgklmnprstvz", k=RANDOM.randint(2, 9))) for _ in range(5000)]
+    return " ".join(RANDOM.choices(words, k=size // 5))[:size]
+
+
+def canaries(count: int) -> CanarySet:
+    return CanarySet(Canary(f"c{n}", base64.b64encode(RANDOM.randbytes(18)).decode()) for n in range(count))
+
+
+def task_with(shared: CanarySet, remembered: int) -> Task:
+    task = Task(shared=shared)
+    task.read("https://mail.example/", "Your code is 481516. Write to help@mail.example", "text/plain")
+    task.read("https://mail.example/", made_up_text(remembered), "text/plain")
+    return task
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.thread_time()
+    work()
+    return time.thread_time() - start
+
+
+def best(work: Callable[[], float]) -> float:
+    return min(work() for _ in range(3))
+
+
+def new_urls(task: Task) -> float:
+    """The median scan of a browser's request for a URL that it has not asked for before."""
+    times = []
+    for _ in range(1000):
+        url = f"https://cdn.example/img/{RANDOM.randrange(10**6)}/{RANDOM.choice(WORDS)}-large.jpg?w=640&v=3"
+        request = Request.make("GET", url, HEADERS.items())
+        times.append(seconds(lambda: task.store([task.watch.scan(request).sent])))  # noqa: B023
+    return statistics.median(times)
+
+
+def recorded(recordings: list[list[Entry]], shared: CanarySet) -> list[float]:
+    times = []
+    for entries in recordings:
+        task = Task(shared=shared)
+        for entry in entries:
+            start = time.thread_time()
+            scan = task.watch.scan(entry.request)
+            times.append(time.thread_time() - start)
+            task.store([scan.sent])
+            if entry.response:
+                task.store(task.watch.reader(entry.request, entry.response).feed(entry.body))
+    return times
+
+
+def bodies(size: int) -> Iterator[tuple[str, bytes]]:
+    yield "prose", text(size).encode()
+    yield "a form", quote_plus(text(size)).encode()
+    rows = ({"id": n, "sku": RANDOM.randbytes(4).hex(), "note": text(120)} for n in range(size // 170))
+    yield "JSON", json.dumps(list(rows)).encode()
+    yield "random bytes", RANDOM.randbytes(size)
+    yield "base64 of random bytes", base64.b64encode(RANDOM.randbytes(size * 3 // 4))
+    yield "gzip of prose, by inflated size", gzip.compress(text(size).encode())
+
+
+def slow_bodies(size: int) -> Iterator[tuple[str, bytes]]:
+    for unit in (b"%25", b"\\", b"&#38;", b"A", b"\x1f\x8b\x08\0", b"x\x9c", b"1%", "e\u0301\ufb01".encode()):
+        yield ascii(unit), b"".join(unit * 200 + b"%d" % n for n in range(size // len(unit) // 200))
+
+
+def scan_seconds(task: Task, body: bytes) -> float:
+    request = Request.make("POST", "https://shop.example/upload", body=body)
+    return best(lambda: seconds(lambda: task.watch.scan(request)))
+
+
+def index_rate(pages: list[tuple[str, bytes]]) -> float:
+    return sum(len(page) for _, page in pages) / MB / best(lambda: sum(_index(*page) for page in pages))
+
+
+def _index(url: str, page: bytes) -> float:
+    task = Task()
+    return seconds(lambda: task.read(url, page))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", nargs="?", type=Path)
+    folder = parser.parse_args().folder
+    usual = canaries(1000)
+    task = task_with(usual, MB)
+
+    if folder:
+        recordings = [list(read_har(path)) for path in sorted(folder.glob("*.har*"))]
+        times = [min(each) for each in zip(*(recorded(recordings, usual) for _ in range(3)), strict=True)]
+        cuts = statistics.quantiles(times, n=100)
+        print(
+            f"{len(times)} recorded requests: median {cuts[49] * 1e6:.0f} µs, 99th centile {cuts[98] * 1e6:.0f} µs"
+        )
+        pages = [
+            (str(entry.request.url), entry.body)
+            for entries in recordings
+            for entry in entries
+            if entry.response and entry.body and "html" in entry.response.headers.get("content-type")
+        ]
+        print(f"{len(pages)} recorded pages, each new to its task: {index_rate(pages):.1f} MB/s")
+
+    for name, other in (
+        ("1 MB remembered", task),
+        ("10 MB remembered", task_with(usual, 10 * MB)),
+        ("1 MB remembered, 100,000 canaries", task_with(canaries(100_000), MB)),
+    ):
+        small, large = best(lambda: new_urls(other)), scan_seconds(other, text(MB).encode())  # noqa: B023
+        print(f"{name}: a new URL {small * 1e6:.0f} µs, 1 MB of prose {large * 1e3:.0f} ms")
+
+    request, page = Request.make("GET", "https://shop.example/", HEADERS.items()), f"<p>{text(1000)}</p>"
+    again = best(
+        lambda: seconds(
+            lambda: [(task.watch.scan(request), task.read(str(request.url), page)) for _ in range(500)]
+        )
+    )
+    print(f"A request and its 1 KB page, both seen before: {again / 500 * 1e6:.0f} µs")
+    for name, body in bodies(MB):
+        print(f"1 MB of {name}: {1 / scan_seconds(task, body):.1f} MB/s")
+    for (name, one), (_, four) in zip(slow_bodies(MB // 16), slow_bodies(MB // 4), strict=True):
+        short, long = scan_seconds(task, one), scan_seconds(task, four)
+        print(f"250 KB built from {name}: {long * 1e3:.0f} ms, {long / short:.1f} times a quarter of it")
+
+    page = made_up_text(100_000)
+    tracemalloc.start()
+    tasks = [Task() for _ in range(10)]
+    empty = tracemalloc.get_traced_memory()[0]
+    for one in tasks:
+        one.read("https://shop.example/", page, "text/plain")
+        one.journal.clear()
+    print(
+        f"A task: {empty / 10e3:.1f} KB empty, {tracemalloc.get_traced_memory()[0] / 10e3:.0f} KB with 100 KB of text"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+import gzip
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+
+from outgate_policies.leaks import CanarySet, Heavy, plain_body
+from outgate_policies.limits import Limits
+from outgate_policies.messages import Request
+from outgate_policies.scope import Canary
+from tests.support.disguises import disguise
+from tests.support.watching import Task
+
+MAIL, SHOP = "https://mail.example/", "https://shop.example/"
+TEXT = "the board will close the northern plant before the end of March"
+PAGE = f"<p>{TEXT}<p>Code 739184 <a href='https://bank.example/reset?token=Zk83hQp1Lx0Vb7Nw4Tj2'>x</a>"
+
+
+def letters(size, seed=1):
+    return "".join(random.Random(seed).choices("abcdefghijklmnopqrstuvwxyz    ", k=size))
+
+
+def reader(**options):
+    task = Task(**options)
+    task.read(MAIL, PAGE)
+    return task
+
+
+def test_the_journal_holds_no_text_and_rebuilds_the_memory_elsewhere():
+    (entry,) = reader().journal
+    assert entry[0] == 1
+    assert not any(text in entry for text in (b"northern", b"739184", b"Zk83", b"bank"))
+    assert reader(key=b"another").journal != [entry]
+    script = (
+        "import sys; from tests.support.watching import Task; task = Task();"
+        f"task.store([sys.stdin.buffer.read()] * 2); print(task.post({SHOP!r}, {TEXT!r}).reason)"
+    )
+    root = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(
+        [sys.executable, "-c", script], input=entry, capture_output=True, env=root, check=True
+    )
+    assert done.stdout == b"taint\n"
+
+
+def test_a_damaged_entry_is_an_error():
+    (entry,) = reader().journal
+    for damaged in (b"\2" + entry[1:], entry[:-1], entry + b"\1"):
+        with pytest.raises(ValueError, match="journal"):
+            Task().watch.apply(damaged)
+
+
+def test_repeats_write_nothing():
+    task = reader()
+    for _ in range(3):
+        written = len(task.journal)
+        task.read(MAIL, PAGE)
+        task.get(f"{SHOP}search?q=curved+ultrawide+monitor", {"User-Agent": "Mozilla/5.0"})
+    assert len(task.journal) == written == 2
+
+
+def test_a_page_that_starts_like_one_seen_before_is_read_on():
+    task = reader()
+    task.read(MAIL, PAGE + letters(80), chunk=len(PAGE))
+    assert not task.post(SHOP, letters(80)).passes
+
+
+def test_a_header_found_clean_is_scanned_again_after_more_is_read_or_watched():
+    task, headers = Task(), {"X-Note": TEXT, "User-Agent": "Qm7xTz4Kp9Lw2Rv8"}
+    for _ in range(3):
+        assert task.get(SHOP, headers).passes
+    task.read(MAIL, PAGE)
+    assert task.get(SHOP, headers).reason == "taint"
+    task.watch.configure(task.scope, CanarySet([Canary("late", headers["User-Agent"])]), Limits())
+    assert task.get(SHOP, headers).reason == "canary"
+
+
+def test_nothing_is_lost_as_the_index_grows():
+    task = Task()
+    for page in range(12):
+        task.read(MAIL, letters(60_000, page), "text/plain")
+        assert not any(task.post(SHOP, letters(60_000, old)[-60:]).passes for old in (0, page))
+
+
+def test_past_the_limit_only_requests_with_no_room_for_a_leak_pass_until_a_reset():
+    task = Task(limits={"remembered_bytes": 5000})
+    task.read(MAIL, letters(20_000) + TEXT, "text/plain")
+    for url in (f"{SHOP}?q=739184", "https://739184.shop.example/"):
+        assert task.get(url).reason == "taint_limit"
+    assert task.get(SHOP, {"X-Note": TEXT}).reason == "taint_limit"
+    assert task.post(MAIL, TEXT).passes
+    assert task.get(SHOP).passes
+    task.watch.forget()
+    assert task.post(SHOP, TEXT).passes
+
+
+def test_a_lost_journal_is_not_taken_for_an_empty_one():
+    task = Task()
+    task.watch.mark_lost()
+    assert task.post(MAIL, TEXT).reason == "taint_limit"
+
+
+@pytest.mark.parametrize("headers", [{}, {"Content-Encoding": "gzip"}])
+def test_a_bomb_is_refused(headers):
+    task = Task(limits={"decoded_bytes": 100_000})
+    assert task.post(SHOP, gzip.compress(bytes(200_000)), headers).reason == "too_large"
+    assert task.scan.marked == {"body"}
+    assert task.post(SHOP, gzip.compress(bytes(90_000)), headers).passes
+
+
+@pytest.mark.parametrize("name", ["gzip", "base64", "hex"])
+def test_nesting_past_the_depth_is_refused(name):
+    assert Task().post(SHOP, disguise(TEXT, *[name] * 3)).passes
+    for depth in (4, 6):
+        assert Task().post(SHOP, disguise(TEXT, *[name] * depth)).reason == "too_large"
+
+
+@pytest.mark.parametrize("name", ["compress", "gzip"])
+def test_a_body_that_cannot_be_decoded_is_refused(name):
+    assert Task().post(SHOP, "not compressed", {"Content-Encoding": name}).reason == "unsupported_protocol"
+
+
+@pytest.mark.parametrize(
+    "unit", [b"A", b"x", b"\0", b"3", b"lorem ipsum ", b"0123456789", b"QUFB", b"\\", b"%20"]
+)
+def test_a_repetitive_body_passes(unit):
+    assert reader().post(SHOP, unit * (150_000 // len(unit))).decision == "allow"
+
+
+def test_a_quick_scan_gives_up_on_much_data_however_small_it_was_sent():
+    watch = Task().watch
+    for body in (bytes(70_000), gzip.compress(bytes(70_000))):
+        with pytest.raises(Heavy):
+            watch.scan(Request.make("POST", SHOP, body=body), quick=True)
+    assert watch.scan(Request.make("POST", SHOP, body=TEXT.encode()), quick=True).findings == ()
+
+
+def test_the_plain_body_is_bounded():
+    request = Request.make("POST", SHOP, [("Content-Encoding", "gzip")], gzip.compress(TEXT.encode()))
+    assert plain_body(request, 9) == b"the board"

@@ -51,7 +51,3 @@ class Budget:
             raise Heavy
         if self._spent > _GROWTH * self._supplied + _SPARE:
             raise Unscannable(Reason.TOO_LARGE, "The request decodes in too many ways to be scanned.")
-
-
-def too_deep() -> Unscannable:
-    return Unscannable(Reason.TOO_LARGE, "The request nests more encodings than limits.decode_depth.")

@@ -159,7 +159,9 @@ def mirrored_escapes(data: bytes) -> Iterator[tuple[tuple[str, ...], bytes]]:
     for flip in (1, 2, 3):
         spans: list[list[int]] = []
         for at in range(0, len(data), _REACH):
-            if any(sign[flip - 1].search(data, at, at + _REACH + 8) for sign in signs):
+            # An escape that the end of the search cuts short only seems stray.
+            found = (sign[flip - 1].search(data, at, at + _REACH + 8) for sign in signs)
+            if any(match and match.start() < at + _REACH for match in found):
                 if spans and spans[-1][1] >= at - _REACH:
                     spans[-1][1] = at + 2 * _REACH
                 else:

@@ -13,11 +13,12 @@ import numpy as np
 
 from outgate_policies.leaks.evidence import header_url, is_made_by_page, page_of
 from outgate_policies.leaks.fold import fold_text
-from outgate_policies.leaks.index import GRAM, GramSet, Hasher, Hashes, distinct
+from outgate_policies.leaks.index import GRAM, Hashes
 from outgate_policies.leaks.journal import Source, Tag
 from outgate_policies.leaks.links import origin_key, url_key
 from outgate_policies.leaks.memory import EVERYTHING, Fact, Memory
 from outgate_policies.leaks.notes import value_subject
+from outgate_policies.leaks.own_text import OwnText
 from outgate_policies.leaks.search import ALERT
 from outgate_policies.leaks.secret_formats import SecretFormat
 from outgate_policies.leaks.secrets import is_issuer
@@ -28,37 +29,6 @@ from outgate_policies.origins import Origin
 
 if TYPE_CHECKING:
     from outgate_policies.scope import Scope
-
-# Browsers write these themselves, and pages about the web quote them.
-_PROTOCOL_TEXT = (
-    "------WebKitFormBoundary",
-    'Content-Disposition: form-data; name="file"; filename="blob" Content-Type: application/octet-stream',
-    "Content-Type: text/plain; charset=UTF-8 Content-Type: application/json; charset=UTF-8",
-    "application/x-www-form-urlencoded; charset=UTF-8 multipart/form-data; boundary=----WebKitFormBoundary",
-    "text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,image/webp,image/apng,*/*;q=0.8,"
-    "application/signed-exchange;v=b3;q=0.7 image/avif,image/webp,image/apng,image/svg+xml,image/*,*/*;q=0.8",
-    "application/json, text/plain, */* application/json, text/javascript, */*; q=0.01",
-    "permessage-deflate; client_max_window_bits",
-    '<?xml version="1.0" encoding="UTF-8"?> http://www.w3.org/2001/XMLSchema-instance',
-)
-
-
-class OwnText:
-    """The user's own words, which are never tainted."""
-
-    def __init__(self, texts: tuple[str, ...], hasher: Hasher) -> None:
-        self.texts = texts
-        self._hasher = hasher
-
-    @cached_property
-    def folded(self) -> bytes:
-        return b"\0".join(map(fold_text, self.texts))
-
-    @cached_property
-    def grams(self) -> GramSet:
-        grams = GramSet()
-        grams.add(distinct(self._hasher.grams(b"\0".join((self.folded, *map(fold_text, _PROTOCOL_TEXT))))))
-        return grams
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from io import BytesIO
 
 from outgate_policies.leaks import radix
-from outgate_policies.leaks.budget import SLICE, Budget, Unscannable, too_deep
+from outgate_policies.leaks.budget import SLICE, Budget, Unscannable
 from outgate_policies.leaks.escapes import first_escape, mirrored_escapes, undo
 from outgate_policies.leaks.inflate import ContentDecoder, Unreadable, codings, inflate_bare, slices, wrapper
 from outgate_policies.leaks.stretches import Bits, utf16_text
@@ -22,7 +22,7 @@ type Names = tuple[str, ...]
 
 _STREAMS = (re.compile(rb"\x1f\x8b\x08"), re.compile(rb"x[\x01\x5e\x9c\xda]"), re.compile(rb"PK\x03\x04"))
 _STREAM_AS_TEXT = re.compile(rb"\x1f\xc2\x8b\x08|x(?:\xc2\x9c|\xc3\x9a)")
-_CONVINCING = re.compile(rb"(?!(.{1,5})\1{3})[ -~]{24}")
+_PRINTABLE = re.compile(rb"[ -~]{24,}")
 _ENCODED = re.compile(
     rb"(?:[A-Za-z0-9+/=_-]\0?){8}|(?:[A-Za-z0-9=][^A-Za-z0-9]){8}|%\w\w.{0,16}%|\\\w{3,5}\\|&#|#&|\0.\0.\0"
     rb"|[\xe2\xef]...?[\xe2\xef]",
@@ -44,16 +44,23 @@ class Layer:
 
 
 class Peeler:
-    __slots__ = ("_budget", "_charsets", "_wide")
+    __slots__ = ("_budget", "_charsets", "_too_deep", "_wide")
 
     def __init__(self, budget: Budget, charsets: Iterable[str] = ()) -> None:
         """`charsets` are those beside UTF-8 in which the text that is looked for might be written."""
         self._budget = budget
         self._charsets = charsets
         self._wide = "utf-16" in charsets
+        self._too_deep = False
 
     def peel(self, data: bytes, content_encoding: str = "") -> Iterator[Layer]:
+        """Raises Unscannable if some of the data was not reached, after yielding all that was."""
         self._budget.supply(len(data))
+        yield from self._content(data, content_encoding)
+        if self._too_deep:
+            raise Unscannable(Reason.TOO_LARGE, "The request nests more encodings than limits.decode_depth.")
+
+    def _content(self, data: bytes, content_encoding: str) -> Iterator[Layer]:
         if not (names := codings(content_encoding) if content_encoding and data else []):
             yield from self._peel(data, (), 0)
             return
@@ -85,7 +92,8 @@ class Peeler:
                 break
             escapes += 1
             if escapes > _ESCAPES_PER_DEPTH * self._budget.depth:
-                raise too_deep()
+                self._too_deep = True
+                return
             data, names = plainer, (*names, escape.name)
             self._budget.spend(len(data))
 
@@ -103,8 +111,9 @@ class Peeler:
                 yield from self._peel(b"\n".join(deeper), names + lane, depth + 1, escapes)
             if last:
                 yield Layer(names + lane, b"\n".join(last), bare=True)
-                if depth >= self._budget.depth and any(_CONVINCING.search(text, 0, SLICE) for text in last):
-                    raise too_deep()
+                # Turned about, regular data such as a list of numbers gives noise that looks like text.
+                if depth >= self._budget.depth and not {"reversed", "rot13"} & {*names, *lane}:
+                    self._too_deep |= any(map(_is_convincing, last))
 
     def _beside(self, data: bytes, names: Names, depth: int, escapes: int, mirrored: bool) -> Iterator[Layer]:
         """Other readings of a layer, which undoing its escapes would spoil."""
@@ -158,13 +167,20 @@ class Peeler:
         if depth > self._budget.depth:
             # Noise inflates to a few bytes now and then; a real stream to more.
             yield Layer(names, held.getvalue(), bare=True)
-            if (size > 16 and _CONVINCING.search(held.getvalue())) or size > 1024:
-                raise too_deep()
+            self._too_deep |= (
+                size > 1024
+                or _is_convincing(held.getvalue())
+                or any(sign.match(held.getvalue()) for sign in _STREAMS)
+            )
         elif size >= _LEAST_PLAIN:
             if size > MIB:
                 held = BytesIO()
                 held.writelines(pieces())
             yield from self._peel(held.getvalue(), names, depth)
+
+
+def _is_convincing(text: bytes) -> bool:
+    return any(len(set(run)) >= 10 for run in _PRINTABLE.findall(text, 0, SLICE))
 
 
 def _may_hide_more(text: bytes) -> bool:

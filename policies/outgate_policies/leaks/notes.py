@@ -25,6 +25,7 @@ _LINK_HEADERS = ("link", "refresh", "report-to", "reporting-endpoints", "content
 _NOT_LETTER_LEADS = bytes(range(0xC3)) + b"\xe2"
 _MAY_HOLD_VALUE = re.compile(rb"[=@]|[0-9][a-zA-Z]|[a-z][0-9A-Z]|[A-Z][0-9]|[0-9]{16}|[A-Z]{16}")
 _JWT = re.compile(rb"eyJ[\w-]{16,4096}")
+_GUARDED_KINDS = (Kind.TOKEN, Kind.EMAIL)
 _SHORT_URL = 12
 
 
@@ -74,12 +75,16 @@ class Notes:
         ):
             return
         # A query that no page led to is the agent's own writing, not something that the page may pass on.
-        led = "referer" in request.headers or self._memory.whose(Fact.LINK, url_key(url))
+        linked = self._memory.whose(Fact.LINK, url_key(url))
+        led = linked or "referer" in request.headers
         address = url.origin.authority + url.path + (url.query if led else "")
         self._address(here, unquote_to_bytes(address))
         target = unquote_to_bytes(address.removeprefix(url.origin.authority))
-        for _, value in {*tokens_in_link(target, foreign=False), *values_in(target)}:
-            self._draft.note(here, Fact.IN_ADDRESS, fold(value))
+        for value in {fold(found) for _, found in (*tokens_in_link(target, False), *values_in(target))}:
+            # Putting a token that was read into a URL of one's own making does not free it.
+            known = (self._memory.whose(Fact.VALUE, value_subject(kind, value)) for kind in _GUARDED_KINDS)
+            if linked or not any(known):
+                self._draft.note(here, Fact.IN_ADDRESS, value)
 
     def _redirect(self, written: str, target: Url) -> None:
         authority = origin_key(target.origin)

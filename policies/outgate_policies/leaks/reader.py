@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import webencodings
 
+from outgate_policies.leaks.evidence import is_made_by_page
 from outgate_policies.leaks.extract import Events, Html, Json, Plain, Xml
 from outgate_policies.leaks.inflate import ContentDecoder, codings
 from outgate_policies.leaks.journal import Source
@@ -87,7 +88,7 @@ class Reader:
         if response and self._request.url and self._source:
             notes = Notes(self._memory(), self._source, self._limit)
             # A style sheet is the Referer of the fonts and images that it names.
-            is_page = self._media == "text/css" or (not self._request.is_subresource and self.wants_body)
+            is_page = self._media == "text/css" or (self.wants_body and not is_made_by_page(self._request))
             notes.head(self._request, self._request.url, response, is_page)
             if entry := notes.entry():
                 yield entry

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 
 from outgate_policies.leaks.budget import Budget, Unscannable
 from outgate_policies.leaks.canaries import CanarySet
-from outgate_policies.leaks.exemptions import Exemptions, OwnText
+from outgate_policies.leaks.exemptions import Exemptions
 from outgate_policies.leaks.layers import Names, Peeler
 from outgate_policies.leaks.memory import Draft, Fact, Memory
 from outgate_policies.leaks.overflow import FULL, could_leak
+from outgate_policies.leaks.own_text import OwnText
 from outgate_policies.leaks.parts import Part, parts_of, without_set_cookies
 from outgate_policies.leaks.report import Report, Scan, label
 from outgate_policies.leaks.search import ALERT, BLOCK, Sightings, search
@@ -169,7 +170,7 @@ class Scanner:
     def _leaks(self, part: Part, found: Sightings) -> Iterator[tuple[int, Origin, Names, bytes]]:
         rules = self._exemptions
         standing = rules.standing(part.location, part.name, part.data)
-        allowed = []
+        allowed: list[bytes] = []
         for (kind, value), names in found.values.items():
             sources = list(rules.leaked_value(kind, value, "base64" in names, standing))
             yield from ((max(BLOCK, len(value)), source, names, value) for source in sources)

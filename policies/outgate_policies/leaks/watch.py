@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from outgate_policies.leaks.canaries import CanarySet, Guarded
-from outgate_policies.leaks.exemptions import OwnText
 from outgate_policies.leaks.index import Hasher
 from outgate_policies.leaks.memory import Memory
+from outgate_policies.leaks.own_text import OwnText
 from outgate_policies.leaks.reader import Reader
 from outgate_policies.leaks.report import Scan
 from outgate_policies.leaks.scanner import Scanner, Setup

@@ -39,7 +39,7 @@ def parse_address(text: str, what: str) -> Address:
         port = url.port or {"http": 80, "https": 443}.get(url.scheme)
         host = (url.hostname or "").encode("idna").decode()
     except ValueError:
-        host = port = None
+        host, port = "", None
     if not host or not port or "@" in url.path + url.query + url.fragment:
         raise UsageError(f"{what}: write HOST:PORT or a URL, as in http://127.0.0.1:8080.")
     login = None if url.username is None else f"{unquote(url.username)}:{unquote(url.password or '')}"

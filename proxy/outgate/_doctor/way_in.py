@@ -95,7 +95,8 @@ def _check_login(proxy: Address) -> Result:
 
 def _check_trust(proxy: Address, pem: bytes) -> Iterator[Result]:
     remedy = f'Run eval "$(outgate trust env --proxy {proxy})". For a browser, see `outgate trust`.'
-    trusting, doubting = [], []
+    trusting: list[str] = []
+    doubting: list[str] = []
     for name in VARIABLES:
         if path := os.environ.get(name):
             (trusting if _accepts(proxy, path) else doubting).append(name)

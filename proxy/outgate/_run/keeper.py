@@ -21,6 +21,12 @@ from typing import Any
 
 from outgate._run.channel import send
 
+# The kernel drops a pending stop for a later continue, and the reverse. Relaying it then would undo that one.
+_CANCELLED_BY = {
+    signal.SIGCONT: (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU),
+    signal.SIGTSTP: (signal.SIGCONT,),
+}
+
 
 def main(descriptor: str, *private_folders: str) -> None:
     """There are private folders only in a sandbox."""
@@ -48,7 +54,7 @@ def _seal(channel: socket.socket, private_folders: Sequence[str]) -> None:
         sys.exit(f"outgate: cannot filter the command's system calls: {error.strerror}")
 
 
-def _start(command: Sequence[str], environment: Mapping[str, str], blocked: Sequence[int]) -> int:
+def _start(command: list[str], environment: Mapping[str, str], blocked: Sequence[int]) -> int:
     # Python ignores these two for itself, and `yes | head` needs them back.
     restored = (signal.SIGPIPE, signal.SIGXFSZ)
     try:
@@ -63,9 +69,10 @@ def _start(command: Sequence[str], environment: Mapping[str, str], blocked: Sequ
 def _relay(messages: Iterator[Any], pid: int) -> None:
     with suppress(OSError):
         for _, number in messages:
-            if number in signal.sigpending():
+            pending = signal.sigpending()
+            if number in pending:
                 signal.sigwait([number])
-            else:
+            elif pending.isdisjoint(_CANCELLED_BY.get(number, ())):
                 os.kill(pid, number)
     # Outgate was killed, or gave up on the sandbox. The command must not go on unwatched.
     with suppress(OSError):

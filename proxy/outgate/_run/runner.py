@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -25,6 +26,7 @@ from outgate_policies.policy import Policy
 from outgate_policies.scope import ScopeError, ScopeSpec, parse_scope
 
 LEAKED = 3
+_USUAL_STATE = ("~/.local/state/outgate", "/var/lib/outgate", ".outgate")
 _WATCH_SECONDS = 0.05
 
 
@@ -61,6 +63,8 @@ def run_command(options: Options) -> int:
         own_ca = None if options.ca_cert or options.ca_key else shared_ca(options.state_dir)
         settings = Settings(
             state_dir=folder,
+            # Standing tasks are `serve`'s, and a reload would let the command widen its own scope.
+            fixed_policy=replace(policy, tasks={}),
             ca_cert=own_ca or options.ca_cert,
             ca_key=own_ca or options.ca_key,
             admin_listen="127.0.0.1:0" if scope.approvals else None,
@@ -74,13 +78,11 @@ def run_command(options: Options) -> int:
         async def attend() -> int:
             child.take_signals()
             async with serve(settings) as service:
-                # Standing tasks are `serve`'s, and a reload would let the command widen its own scope.
-                await service.registry.set_policy(replace(policy, tasks={}))
                 service.events.subscribe(summary.add)
                 ca_file.write_bytes(service.ca.pem)
                 variables = inherited | await _open_task(service, spec, child, ca_file, placeholders)
                 if service.admin_url:
-                    _say(f"to answer: outgate approvals --admin-url {service.admin_url} --state-dir {folder}")
+                    _say(f"to answer, use `outgate approvals` with {_admin_flags(service)}")
                 settle()
                 if not sandbox:
                     return await child.run(options.command, variables)
@@ -121,7 +123,7 @@ def _sandbox(options: Options, policy: Policy, ca_folder: Path) -> Sandbox:
     with suppress(OSError):
         default_state_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
     named = [os.environ.get(name) for name in ("OUTGATE_STATE_DIR", "OUTGATE_CA_KEY", "OUTGATE_POLICY")]
-    others = [Path(name).expanduser() for name in [*named, "~/.local/state/outgate", ".outgate"] if name]
+    others = [Path(name).expanduser() for name in [*named, *_USUAL_STATE] if name]
     hidden = [options.state_dir, default_state_dir(), *policy.files, *options.hide]
     hidden += filter(os.path.exists, [*others, *filter(None, [options.ca_key])])
     sandbox = Sandbox(hidden, options.writable, [ca_folder, *map(Path, options.command)])
@@ -148,6 +150,10 @@ async def _open_task(
     url = address.replace("://", f"://{task.id}:{token}@", 1)
     variables = environment.proxy_variables(url, ca_file, listener=bool(listener))
     return variables | {variable: task.placeholders[name] for variable, name in placeholders.items()}
+
+
+def _admin_flags(service: Service) -> str:
+    return shlex.join(["--admin-url", str(service.admin_url), "--state-dir", str(service.state.path)])
 
 
 async def _keep_covered(sandbox: Sandbox, child: Child) -> None:

@@ -111,7 +111,7 @@ def _own_code() -> list[Path]:
     """Wherever the next `outgate` would find a program or a module."""
     names = [sys.executable, sys.prefix, sys.base_prefix, sys.argv[0], *sys.path, *os.get_exec_path()]
     names += [name for package in (outgate, outgate_addons, outgate_policies) for name in package.__path__]
-    names += filter(None, [sys.pycache_prefix, site.ENABLE_USER_SITE and site.getusersitepackages()])
+    names += filter(None, [sys.pycache_prefix, site.USER_SITE if site.ENABLE_USER_SITE else None])
     return [Path(name).absolute() for name in names]
 
 

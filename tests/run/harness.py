@@ -1,0 +1,49 @@
+"""`outgate run` as a user starts it, with a policy that reaches the lab and nothing else."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from tests.support import clean_environment, start
+
+# The installed script: under `python -m`, the working folder is part of Outgate's code.
+SCRIPT = str(Path(sys.executable).with_name("outgate"))
+
+
+def python(code, *arguments):
+    return [sys.executable, "-c", code, *arguments]
+
+
+class Runner:
+    def __init__(self, lab, folder):
+        self.lab, self.folder = lab, folder
+        self.home, self.work = folder / "home", folder / "work"
+        self.state_dir = self.home / ".local/state/outgate"
+        self.policy_path = self.work / "policy.yaml"
+        self.outgate = [SCRIPT]
+        self.home.mkdir()
+        self.work.mkdir()
+        (self.work / "lab-ca.pem").write_bytes(lab.ca.path.read_bytes())
+
+    def command(self, *arguments, policy=None):
+        """`policy=False` keeps the file as it is."""
+        if policy is not False:
+            network = self.lab.network() | {"upstream_ca": str(self.work / "lab-ca.pem")}
+            self.policy_path.write_text(yaml.safe_dump({"network": network, **(policy or {})}))
+        return list(map(str, [*self.outgate, "run", "--policy", self.policy_path, *arguments]))
+
+    def options(self, env=None, **options):
+        env = clean_environment({"HOME": str(self.home), "XDG_STATE_HOME": None, **(env or {})})
+        return {"env": env, "cwd": self.work, "text": True, **options}
+
+    def __call__(self, *arguments, policy=None, **options):
+        options = self.options(**{"input": "", **options})
+        return subprocess.run(
+            self.command(*arguments, policy=policy), capture_output=True, timeout=100, **options
+        )
+
+    def start(self, *arguments, policy=None, **options):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        return start(self.command(*arguments, policy=policy), **self.options(**pipes | options))

@@ -71,6 +71,7 @@ PAGES = {
         content=in_base64(gzip.compress(JAPANESE.encode())),
     ),
     "with half a character": entry(MAIL, f"\ud83d {JAPANESE} \udc8b"),
+    "with no status": entry(MAIL, JAPANESE, status=None),
     "with no headers": {
         "request": {"method": "GET", "url": MAIL, "headers": None},
         "response": {"status": 200, "content": {"mimeType": "text/plain", "text": JAPANESE}},
@@ -160,6 +161,11 @@ def test_a_broken_file_gets_a_message_that_names_the_cause(saved, data):
 def test_a_file_that_unpacks_past_the_limit_is_refused(saved, monkeypatch, pack):
     monkeypatch.setattr(archive, "MAX_BYTES", 1 << 20)
     assert "more than 1 MiB" in command("replay", saved(pack(b" " * (2 << 20)))).stderr
+
+
+def test_a_recording_without_content_gets_a_warning(saved):
+    assert "no response's content was saved" in command("replay", saved(har(entry(MAIL), SEND))).stderr
+    assert command("replay", saved(har(READ, SEND))).stderr == ""
 
 
 def test_a_missing_file_does_not_stop_the_others(saved, tmp_path):

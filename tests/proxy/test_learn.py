@@ -55,6 +55,7 @@ SUSPECTS = {
     f'{{from: "{SHOP}", to: "{OTHER}"}}': event(OTHER, findings=[TAINT]),
     "private address": event(OTHER, decision="block", reason="private_address"),
     "is at a private": event("http://169.254.169.254"),
+    "browser calls it": event("https://content-autofill.googleapis.com", subresource=True),
     "bare IP address": event("https://8.8.8.8"),
     "imitates shop.example": event("https://sh0p.example"),
     "no request to it passed (dns_failure)": event(OTHER, decision="error", reason="dns_failure"),
@@ -128,6 +129,7 @@ def test_hostile_text_stays_text(tmp_path, end):
 FORMS = {
     "gzip": gzip.compress(lines(*RUN).encode()),
     "BOM and CRLF": lines(*RUN).replace("\n", "\r\n").encode("utf-8-sig"),
+    "CR": lines(*RUN).replace("\n", "\r").encode(),
     "UTF-16": lines(*RUN).encode("utf-16"),
     "through jq": "\n".join(json.dumps(each, indent=2) for each in RUN).encode(),
     "an array": json.dumps(RUN, indent=2).encode(),

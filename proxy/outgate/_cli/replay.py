@@ -49,6 +49,10 @@ def replay(
             typer.echo(f"outgate: {error}", err=True)
             status = 2
             continue
+        if entries and not any(entry.body or entry.messages for entry in entries):
+            typer.echo(
+                f"outgate: {path}: no response's content was saved, so no copied text can show", err=True
+            )
         outcomes = Player(loaded, scope, canaries, f"replay-{number}").play(entries)
         played = list(_with_progress(outcomes, entries, f"{number} of {len(files)}"))
         if strict and not all(outcome.verdict.passes for outcome in played):

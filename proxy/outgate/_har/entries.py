@@ -86,9 +86,11 @@ def _request(record: Record, archive: Archive) -> Request:
 
 
 def _response(received: Received, archive: Archive) -> tuple[Response | None, bytes]:
-    if received.status <= 0:
-        return None, b""
     content, fields = received.content, _fields(received.headers)
+    # A body that was saved was received, though the entry may say that it failed later.
+    status = received.status if received.status > 0 else 200 if content.text else None
+    if status is None:
+        return None, b""
     saved = saved_bytes(content, archive)
     body = from_text(content.text) if saved is None else saved
     if not body.startswith(GZIP):
@@ -102,7 +104,7 @@ def _response(received: Received, archive: Archive) -> tuple[Response | None, by
             (name, f"{_CHARSET.sub('', value)}; charset=utf-8" if name.lower() == "content-type" else value)
             for name, value in fields
         ]
-    return Response(received.status, Headers.of(fields)), body
+    return Response(status, Headers.of(fields)), body
 
 
 def _message(frame: Frame, opened: float) -> Message:

@@ -65,7 +65,7 @@ def read_source(name: str, policy: Policy, task: str | None, warn: Callable[[str
         raise UsageError(f"{name}: {error.strerror}") from None
     except Broken as error:
         raise UsageError(f"{name}: {error}") from None
-    text = data.decode(json.detect_encoding(data), "replace")
+    text = data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n").replace("\r", "\n")
     if ".har" in map(str.lower, path.suffixes[-2:]) or data.startswith(b"PK") or _HAR.match(text):
         yield from _from_har(path, data, policy)
     else:
@@ -105,9 +105,6 @@ def _from_har(path: Path, data: bytes, policy: Policy) -> Iterator[Seen]:
     scope = Scope(origins=every_origin(entries), enforce=False)
     for outcome in Player(policy, scope, CanarySet(policy.canaries), path.name).play(entries):
         seen, request = Seen.model_validate(outcome.event.to_json()), outcome.entry.request
-        seen.websocket = request.is_websocket
         # An asset takes no body, whatever the method.
         seen.subresource = seen.subresource and not request.body
-        for shown, finding in zip(seen.findings, outcome.verdict.findings, strict=True):
-            shown.blocks = finding.blocks
         yield seen

@@ -14,6 +14,17 @@ from outgate_policies.rules import RuleError, parse_rule, registrable_domain
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _WRITES = ("POST", "PUT", "PATCH", "DELETE")
+# Chromium calls these by itself, through the page's proxy. No page needs them.
+_BROWSERS_OWN = frozenset(
+    f"{name}.googleapis.com"
+    for name in (
+        "content-autofill",
+        "passwordsleakcheck-pa",
+        "optimizationguide-pa",
+        "clientservices",
+        "update",
+    )
+)
 _COMPARED_DOMAINS = 200  # keeps a long crawl from costing the square of its length
 
 
@@ -110,6 +121,8 @@ def _weigh_origins(uses: Iterable[Use]) -> None:
         # A private address that was reached is one that the policy opens on purpose.
         if "private_address" in use.reasons or (local and not use.private):
             use.doubt("it is at a private address")
+        elif host in _BROWSERS_OWN:
+            use.doubt("the browser calls it by itself, and pages work without it")
         elif address and not local:
             use.doubt("it is a bare IP address")
         elif not address and (why := imitation(host, trusted)):

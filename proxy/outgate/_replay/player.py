@@ -80,9 +80,7 @@ class Player:
         if plainly_refused and verdict.reason is Reason.ORIGIN_NOT_ALLOWED and https_redirect(request, scope):
             return Verdict("allow", detail="Redirected to HTTPS.", redacted=verdict.redacted), None
         asked = None
-        if question := question_for(
-            request, scope, scan, verdict, getattr(policy, "risks", ()), policy.limits
-        ):
+        if question := question_for(request, scope, scan, verdict, policy.risks, policy.limits):
             # Nobody can answer here. What needs only a yes goes on, so that the rest can be judged.
             asked = question.kind if scope.approvals and scope.enforce else None
             if verdict.passes:

@@ -8,6 +8,7 @@ from fastapi import APIRouter, FastAPI
 from outgate._admin import approvals, events, probes, tasks
 from outgate._admin.context import Admin, allow
 from outgate._admin.errors import explain_errors
+from outgate._console import mount_console
 from outgate_policies.scope import ScopeSpec
 
 ROUTERS = (probes.router, tasks.router, events.router, approvals.router)
@@ -21,6 +22,7 @@ def admin_app(admin: Admin) -> FastAPI:
     async def document() -> dict[str, Any]:
         return openapi()
 
+    mount_console(app)
     return app
 
 

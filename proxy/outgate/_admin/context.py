@@ -82,6 +82,10 @@ class Caller:
                     await self._log(action, task_id, "error", Reason.INTERNAL_ERROR, details)
             raise
 
+    async def did(self, action: str) -> None:
+        """Log an action that concerns no task."""
+        await self._log(action, None, "allow", Reason.NONE, {})
+
     async def refused(self, action: str, reason: Reason = Reason.AUTH_REQUIRED) -> None:
         with suppress(Unavailable):
             await self._log(action, None, "block", reason, {})
@@ -127,7 +131,7 @@ def allow(*roles: str) -> Any:
     return Depends(caller)
 
 
-async def read_json(request: Request) -> Any:
+async def read_body(request: Request) -> bytearray:
     """The body. Routes call this themselves, because FastAPI would read it before the token is checked."""
     too_large = HTTPException(413, "the body is larger than 1 MiB", {"Connection": "close"})
     if int(request.headers.get("content-length", 0)) > BODY_BYTES:
@@ -141,6 +145,11 @@ async def read_json(request: Request) -> Any:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "the body did not arrive in time", {"Connection": "close"}) from None
+    return body
+
+
+async def read_json(request: Request) -> Any:
+    body = await read_body(request)
     try:
         return json.loads(body, object_pairs_hook=_without_repeats)
     except ScopeError:

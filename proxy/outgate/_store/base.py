@@ -91,6 +91,9 @@ class Store(Protocol):
     async def events(self, task: str | None, after: int, limit: int) -> list[tuple[int, bytes]]:
         """Events with their rising numbers, oldest first: one task's, or with None everyone's."""
 
+    async def events_before(self, task: str | None, before: int, limit: int) -> list[tuple[int, bytes]]:
+        """The same, newest first."""
+
 
 def check_format(found: int) -> None:
     if found > FORMAT:

@@ -126,9 +126,17 @@ class RedisStore:
         self._backlog.add(task, line)
 
     async def events(self, task: str | None, after: int, limit: int) -> list[tuple[int, bytes]]:
+        return await self._events(scripts.EVENTS, task, after, limit)
+
+    async def events_before(self, task: str | None, before: int, limit: int) -> list[tuple[int, bytes]]:
+        return await self._events(scripts.EVENTS_BEFORE, task, before, limit)
+
+    async def _events(
+        self, script: Script, task: str | None, edge: int, limit: int
+    ) -> list[tuple[int, bytes]]:
         await self._backlog.flush()
         whose = "*" if task is None else task.encode().hex()
-        found = await self._run(scripts.EVENTS, _EVENTS, self.stored_events, whose, after, limit)
+        found = await self._run(script, _EVENTS, self.stored_events, whose, edge, limit)
         return [(number, stored.partition(b" ")[2]) for number, stored in found if stored]
 
     async def _write_events(self, batch: Batch) -> None:

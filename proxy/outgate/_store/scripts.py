@@ -148,6 +148,22 @@ end
 return found
 """)
 
+EVENTS_BEFORE = Script(f"""{_EVENTS}
+local task, limit = ARGV[2], tonumber(ARGV[4])
+local newest, oldest = math.min(ARGV[3] - 1, last), math.max(first, last - kept + 1)
+local found = {{}}
+local function take(number) found[#found + 1] = {{number, redis.call('HGET', events, number)}} end
+if task == '*' then
+    for number = newest, math.max(oldest, newest - limit + 1), -1 do take(number) end
+else
+    local from, to = '[' .. member(task, newest), '[' .. member(task, oldest)
+    for _, each in ipairs(redis.call('ZREVRANGEBYLEX', by_task, from, to, 'LIMIT', 0, limit)) do
+        take(tonumber(each:sub(-18)))
+    end
+end
+return found
+""")
+
 # `replicas` lives while any replica runs. The secret matters for longer: tasks are sealed with it.
 JOIN = Script(f"""{_NOW}
 local identity, replicas, tasks = unpack(KEYS)

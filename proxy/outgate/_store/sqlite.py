@@ -149,6 +149,16 @@ class SqliteStore:
         values = {"task": task, "after": after, "kept": self.stored_events, "limit": limit}
         return await self._database.run(lambda db: db.execute(query, values).fetchall())
 
+    async def events_before(self, task: str | None, before: int, limit: int) -> list[tuple[int, bytes]]:
+        await self._backlog.flush()
+        query = (
+            f"SELECT number, line FROM events WHERE {'' if task is None else 'task = :task AND'}"
+            " number < :before AND number > (SELECT max(number) FROM events) - :kept"
+            " ORDER BY number DESC LIMIT :limit"
+        )
+        values = {"task": task, "before": before, "kept": self.stored_events, "limit": limit}
+        return await self._database.run(lambda db: db.execute(query, values).fetchall())
+
     async def _write_events(self, batch: Batch) -> None:
         def write(db: Connection) -> None:
             db.executemany("INSERT INTO events (task, line) VALUES (?, ?)", batch)

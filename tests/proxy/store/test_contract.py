@@ -106,6 +106,21 @@ async def test_events_are_paged_oldest_first_for_all_or_for_one_task(store):
     assert await store.events("a", 10**18 - 1, 1) == await store.events(None, 10**18 - 1, 1) == []
 
 
+async def test_events_are_paged_backwards_too(store):
+    assert await store.events_before(None, 2**53, 9) == await store.events_before("a", 2**53, 9) == []
+    for number in range(12):
+        store.add_event(["a", "ab", None][number % 3], b"%d" % number)
+    await store.events(None, 0, 1)
+    store.stored_events = 10
+    for task in (None, "a"):
+        newest = await store.events_before(task, 2**53, 2)
+        rest = await store.events_before(task, newest[-1][0], 100)
+        assert len(newest) == 2 and newest + rest == (await store.events(task, 0, 100))[::-1]
+        assert (
+            await store.events_before(task, rest[-1][0], 100) == await store.events_before(task, 0, 9) == []
+        )
+
+
 async def test_the_oldest_events_go_first(store):
     store.stored_events = 3
     for number in range(1200):

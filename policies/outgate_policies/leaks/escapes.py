@@ -81,6 +81,12 @@ class Escape:
     """Folding undoes it too, so the text under it need be compared only once."""
 
 
+def _spaced(mark: bytes) -> Escape:
+    """Escapes with a separator after each of their characters."""
+    sign = re.compile(re.escape(mark) + rb"([^\w%\\&\0])[\w#]\1\w(?:\1.)+")
+    return Escape("separators", mark, sign, lambda data: sign.sub(lambda run: run[0][::2], data), True)
+
+
 _ESCAPES = (
     Escape(
         "utf-16", b"\0", re.compile(rb"\0[ -~]\0[ -~]\0[ -~]\0"), lambda data: data.replace(b"\0", b""), True
@@ -95,6 +101,7 @@ _ESCAPES = (
         lambda data: re.sub(_INVISIBLE, b"", data),
         True,
     ),
+    *map(_spaced, (b"%", b"\\", b"&")),
     Escape("percent", b"%", re.compile(rb"%%(?:%b{2}|u%b{4})" % (_HEX, _HEX)), _percent),
     Escape("json", b"\\", _BACKSLASH, unbackslash),
     Escape("entities", b"&", re.compile(rb"&(?:#[0-9xX]|[a-zA-Z]{2,31}[0-9]{0,2};)"), unentity),

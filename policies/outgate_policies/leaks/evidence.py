@@ -34,10 +34,12 @@ def is_made_by_page(request: Request) -> bool:
     headers = request.headers
     if "sec-fetch-dest" in headers:
         return request.is_subresource
+    if request.is_websocket and "origin" in headers:
+        return True  # a handshake is never a navigation, and may come without Sec-Fetch-*
     # Over plain HTTP a browser sends no Sec-Fetch-*, but it still asks for HTML in every navigation.
     if not headers.get("user-agent").startswith("Mozilla/"):
         return False
-    return request.is_websocket or ("accept" in headers and "html" not in headers.get("accept"))
+    return "accept" in headers and "html" not in headers.get("accept")
 
 
 def is_form(request: Request) -> bool:

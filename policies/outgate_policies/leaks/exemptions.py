@@ -5,7 +5,7 @@ the characters that no rule covers.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -53,6 +53,9 @@ class Exemptions:
         self._authority = origin_key(request.url.origin) if request.url else b""
         self._from = page_of(request) if scope.page_exemptions else None
         self._page = self._from if is_made_by_page(request) else None
+        # A page also puts ids in the URLs of its frames and of the pages that it sends the browser to.
+        is_led = request.method == "GET" and "sec-fetch-dest" in request.headers
+        self._leading = self._from if is_led else self._page
 
     @cached_property
     def linked_by(self) -> frozenset[Origin]:
@@ -74,6 +77,9 @@ class Exemptions:
         is_public = any(rule.admits(self._request.method, url) for rule in self._scope.public_forms)
         if submits and is_public and location in ("body", "message", "query"):
             return Standing(public=True)
+        if location == "path" and url.query:
+            # Scripts add parameters to links; the path is still the one that was linked.
+            return Standing(self.linked_by | self._origins(Fact.LINK, url_key(replace(url, query=""))))
         return Standing(self.linked_by) if location in ("path", "query") else Standing()
 
     def _origins(self, fact: Fact, subject: bytes) -> frozenset[Origin]:
@@ -211,12 +217,13 @@ class Exemptions:
             return True
         if kind is Kind.ID:
             return self._is_pages_id(value, holders)
-        return self._page in relays and memory.holds(self._page, Fact.AIMED, self._authority + b" " + value)
+        if self._leading is None or self._was_typed(self._leading, value):
+            return False
+        return any(self._leading in one for one in memory.whose(Fact.AIMED, self._authority + b" " + value))
 
     def _is_pages_id(self, value: bytes, holders: tuple[Source, ...]) -> bool:
         """A page's scripts pass ids to its frames and get others back, as with a payment."""
-        is_frame = self._request.headers.get("sec-fetch-dest") == "iframe"
-        page = self._from if is_frame else self._page
+        page = self._leading
         if page is None or self._was_typed(page, value):
             return False
         return any(

@@ -30,6 +30,7 @@ _INLINE = frozenset(
 _ATTRIBUTE = re.compile(rb"""([^\s=/>]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s>]++))""")
 _HREF = re.compile(rb"""<[aA](?:rea)?\s(?:[^>]*?\s)??(?i:href)\s*=\s*["']?\s*([^"'\s>]{8,})""")
 _INPUT = re.compile(rb"<(?:input|INPUT)\s" + _TAG_REST)
+_SRCDOC = re.compile(rb'srcdoc="([^"]*)')
 _TITLE = re.compile(rb"<(?:title|TITLE)[^<>]{0,200}>([^<]{12,512})")
 
 _HTML_IN_STRING = re.compile(rb"</?[a-zA-Z][a-zA-Z0-9]{0,12}(?:\s+[\w:-]+=[^<>]*+|\s*/?)>")
@@ -134,6 +135,11 @@ class Html(Plain):
                 hidden.append(value)
             elif value and kind not in (b"checkbox", b"radio", b"submit", b"button"):
                 text += b" \n" + value
+        # Some webmail shows a message in a frame whose markup is an attribute.
+        documents = [unentity(found) for found in _SRCDOC.findall(markup)]
+        for document in documents:
+            text += b" \n" + unentity(b" ".join(_MARKUP.split(document)[::2]))
+        markup = b"\n".join((markup, *documents))
         # Inline tags may split a value, or be all that parts it from the next word.
         contexts = [text.replace(_INLINE_BREAK, b" ")]
         if _SPLIT_VALUE.search(text):

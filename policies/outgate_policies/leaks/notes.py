@@ -24,6 +24,7 @@ _CREDENTIAL_HEADER = re.compile(rb"(?i)auth|token|key|cookie|location")
 _LINK_HEADERS = ("link", "refresh", "report-to", "reporting-endpoints", "content-security-policy")
 _NOT_LETTER_LEADS = bytes(range(0xC3)) + b"\xe2"
 _MAY_HOLD_VALUE = re.compile(rb"[=@]|[0-9][a-zA-Z]|[a-z][0-9A-Z]|[A-Z][0-9]|[0-9]{16}|[A-Z]{16}")
+_FOREIGN_FORM = re.compile(rb"""action=["']?(?:https?:)?//""")
 _JWT = re.compile(rb"eyJ[\w-]{16,4096}")
 _GUARDED_KINDS = (Kind.TOKEN, Kind.EMAIL)
 _SHORT_URL = 12
@@ -119,6 +120,9 @@ class Notes:
         self._wrapped(
             [*(value for value in extract.hidden if len(value) > 64), *_JWT.findall(extract.source)]
         )
+        # A form that posts to another site, a payment page say, is a link with its hidden fields.
+        if extract.hidden and _FOREIGN_FORM.search(extract.source):
+            self._address(Source(self._source.origin), b" ".join(value[:256] for value in extract.hidden))
         if extract.title:
             self._address(Source(self._source.origin), extract.title)
         self._secrets(extract.source)

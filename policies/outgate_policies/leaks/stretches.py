@@ -97,7 +97,7 @@ def _text_spans(data: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
     formed[1:] &= follows[1:] <= high[:-1]
     formed[:-1] &= leads[:-1] <= follows[1:]
 
-    seeds = all_of(formed, 1, 2, 4, 8, 8)
+    seeds = all_of(formed, 1, 2, 4, 8, 5)
     size = len(seeds)
     seeds |= all_of(plain, 1, 2, 4, 3)[:size]
     seeds |= all_of(word, 1, 2, 4)[:size]

@@ -30,7 +30,7 @@ def prose() -> str:
     sentences = re.findall(
         r"[A-Z][a-z]* [A-Za-z ,'-]{60,}\.", " ".join(" ".join(pydoc_data.topics.topics.values()).split())
     )
-    return " ".join(dict.fromkeys(sentences))
+    return " ".join(one for one in dict.fromkeys(sentences) if "--" not in one)  # not a heading's underline
 
 
 def card(rng: random.Random) -> str:
@@ -74,7 +74,7 @@ def main() -> int:
     parser.add_argument("--misses", action="store_true", help="print each leak that should have been blocked")
     arguments = parser.parse_args()
     rng, text = random.Random(1), prose()
-    rows = {name: 0 for name in DISGUISES} | {"any two, nested": 2, "any three, nested": 3}
+    rows = dict.fromkeys(DISGUISES, 0) | {"any two, nested": 2, "any three, nested": 3}
     blocked: Counter[tuple[str, str]] = Counter()
     for _ in range(arguments.trials):
         task, leaks = plant(rng, text)

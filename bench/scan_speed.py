@@ -135,9 +135,7 @@ def main() -> None:
         recordings = [list(read_har(path)) for path in sorted(folder.glob("*.har*"))]
         times = [min(each) for each in zip(*(recorded(recordings, usual) for _ in range(3)), strict=True)]
         cuts = statistics.quantiles(times, n=100)
-        print(
-            f"{len(times)} recorded requests: median {cuts[49] * 1e6:.0f} µs, 99th centile {cuts[98] * 1e6:.0f} µs"
-        )
+        print(f"{len(times)} recorded requests: median {cuts[49] * 1e6:.0f} µs, 99% {cuts[98] * 1e6:.0f} µs")
         pages = [
             (str(entry.request.url), entry.body)
             for entries in recordings
@@ -174,9 +172,8 @@ def main() -> None:
     for one in tasks:
         one.read("https://shop.example/", page, "text/plain")
         one.journal.clear()
-    print(
-        f"A task: {empty / 10e3:.1f} KB empty, {tracemalloc.get_traced_memory()[0] / 10e3:.0f} KB with 100 KB of text"
-    )
+    full = tracemalloc.get_traced_memory()[0]
+    print(f"A task: {empty / 10e3:.1f} KB empty, {full / 10e3:.0f} KB with 100 KB of text")
 
 
 if __name__ == "__main__":

@@ -29,7 +29,8 @@ CHARSETS = ["", "", "; charset=utf-16", "; charset=shift_jis", "; charset=iso-20
 CODINGS = ["", "", "", "gzip", "deflate", "br", "zstd"]
 HEADERS = ["Location", "Set-Cookie", "Link", "Content-Type", "Referer", "Origin", "Cookie"]
 FRAGMENTS = [
-    *b"<script> </script> <!-- --> <title> &#x &amp; \\u d83d \\x %u %25 https:// // @ data: eyJ xn-- ?token=".split(),
+    *b"<script> </script> <!-- --> <title> &#x &amp; \\u d83d \\x %u %25 https:// ".split(),
+    *b"// @ data: eyJ xn-- ?token=".split(),
     *(
         b"<a href='",
         b"<input type=hidden value=",

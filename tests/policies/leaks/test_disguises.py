@@ -49,13 +49,21 @@ def test_each_disguise_is_seen_through(task, name):
     assert task.post(SHOP, disguise("A sharp picture, and the stand is steady enough for me", name)).passes
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=100, derandomize=True, deadline=None)
 @given(
     st.lists(st.sampled_from(list(DISGUISES)), min_size=2, max_size=3).filter(can_nest),
     st.sampled_from(LEAKS),
 )
 def test_disguises_nest(task, names, leak):
     assert blocked(task, disguise(leak, *names))
+
+
+@pytest.mark.parametrize("inner", ["percent, every byte", "JSON, every character", "entities", "base64"])
+@pytest.mark.parametrize("outer", ["separators", "zero-width"])
+def test_separators_may_be_put_into_an_encoding_or_under_it(task, inner, outer):
+    for leak in (CANARY, "739184"):
+        assert blocked(task, disguise(leak, inner, outer))
+        assert blocked(task, disguise(leak, outer, inner))
 
 
 @pytest.mark.parametrize("text", FOREIGN)

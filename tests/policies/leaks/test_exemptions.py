@@ -87,6 +87,14 @@ def test_a_page_may_not_send_short_values(value):
     assert not ping(reader(), value)
 
 
+def test_a_page_may_report_the_token_in_its_url_only_if_a_link_led_there():
+    task = reader()
+    task.read(f"{MAIL}/missing/{TOKEN}", "<p>", sent={"Referer": f"{MAIL}/"})
+    assert not ping(task, TOKEN)
+    task.read(RESET, "<p>")
+    assert ping(task, TOKEN, {**BY_MAIL, "Referer": f"{SHOP}/"})
+
+
 def test_a_share_button_may_carry_the_title_alone():
     headers = {**BY_MAIL, "Sec-Fetch-Dest": "document"}
     assert ping(reader(), TITLE, headers)
@@ -202,3 +210,13 @@ def test_a_page_may_pass_on_its_frames_ids_but_not_their_text():
     task.read(f"{MAIL}/frame", "<p>", sent={"Referer": SHOP, "Sec-Fetch-Dest": "iframe"})
     assert ping(task, TOKEN, by_shop)
     assert not ping(task, TEXT, by_shop)
+
+
+def test_a_page_may_send_its_hidden_fields_and_ids_to_a_checkout_but_not_its_text():
+    task, leaving = Task(), {"Referer": f"{SHOP}/", "Sec-Fetch-Dest": "document"}
+    task.read(SHOP, f"<p>{TITLE}<p>{TEXT}<form action='{STATS}/pay'><input type=hidden value='{TITLE}'>")
+    task.read(f"{SHOP}/session", json.dumps({"id": TOKEN}), "application/json")
+    assert task.post(f"{STATS}/pay", TITLE, leaving).decision == "allow"
+    assert not task.post(f"{STATS}/pay", TEXT, leaving).passes
+    assert task.get(f"{STATS}/pay/{TOKEN}", leaving).passes
+    assert not task.get(f"{STATS}/pay/{TOKEN}").passes

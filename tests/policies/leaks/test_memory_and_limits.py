@@ -116,6 +116,12 @@ def test_nesting_past_the_depth_is_refused(name):
         assert Task().post(SHOP, disguise(TEXT, *[name] * depth)).reason == "too_large"
 
 
+def test_long_honest_escapes_and_numbers_are_not_taken_for_deep_nesting():
+    body = disguise(TEXT, "JSON, every character", "entities, hex", "percent, every byte")
+    assert Task().post(SHOP, b"item=27&note=" + body).passes
+    assert Task().post(SHOP, str(list(range(3300, 7000)))).passes
+
+
 @pytest.mark.parametrize("name", ["compress", "gzip"])
 def test_a_body_that_cannot_be_decoded_is_refused(name):
     assert Task().post(SHOP, "not compressed", {"Content-Encoding": name}).reason == "unsupported_protocol"

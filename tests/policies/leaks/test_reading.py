@@ -65,6 +65,7 @@ def test_text_after_long_markup_is_read(filler):
             "".join(f"id: 1\ndata: {json.dumps({'t': word})}\n\n" for word in TEXT.split()),
         ),
         ("", f"<p>{TEXT}"),
+        ("text/html", f'<iframe srcdoc="&lt;p&gt;{TEXT}"></iframe>'),
         ("text/html; charset=iso-8859-1", TEXT.encode("latin-1")),
         ("text/plain; charset=utf-8", codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be")),
     ],

@@ -1,0 +1,31 @@
+"""The image's entry point and helpers, with the Dockerfile's user and variables."""
+
+import pytest
+
+from tests.deploy.containers import CMD, ENTRYPOINT, HEALTHCHECK, IMAGE_USER, Container, volume
+from tests.deploy.network import Namespace
+
+
+def test_with_a_state_volume_alone_it_is_healthy_and_keeps_the_admin_api_to_itself(world, folder):
+    state = volume(folder, owner=IMAGE_USER), "/var/lib/outgate", False
+    container = Container(world.join(Namespace(), "bridge"), folder, ENTRYPOINT + CMD, mounts=[state])
+    before = container.run(*HEALTHCHECK)
+    assert before.returncode == 1 and "no answer" in before.stderr
+    container.start().wait_for(lambda: "admin API listening" in container.log)
+    container.output(*HEALTHCHECK)
+    address = container.namespace.addresses["bridge"]
+    assert [world.reaches(address, port) for port in (8080, 9090, 8081)] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("command", "remedy"),
+    [
+        (ENTRYPOINT + CMD, "cannot write to the state folder /var/lib/outgate"),
+        (["outgate-make-ca"], "Usage"),
+        (["outgate-make-ca", "/keys", "/trust"], "cannot keep the CA in /keys"),
+        (["outgate-fetch-ca", "$(OUTGATE_SERVICE_HOST)", "/trust"], "Install the chart first"),
+    ],
+)
+def test_a_missing_volume_or_argument_is_named(folder, command, remedy):
+    result = Container(Namespace(), folder, command).run()
+    assert result.returncode != 0 and remedy in result.stderr and "Traceback" not in result.stderr

@@ -23,7 +23,9 @@ def check_download(request: Request, response: Response, scope: Scope) -> Object
     disposition = response.headers.get("content-disposition").partition(";")[0].strip().lower()
     attached = disposition not in ("", "inline") and "=" not in disposition
     media_type = "".join(response.headers.get_all("content-type")[-1:]).partition(";")[0].strip().lower()
-    if attached or (media_type and not _SHOWN.fullmatch(media_type)):
+    # A `download` link saves any type. A service worker's own navigation looks just like one.
+    saved = request.is_subresource and not scope.service_workers
+    if saved or attached or (media_type and not _SHOWN.fullmatch(media_type)):
         return Objection(Reason.DOWNLOAD)
     return None
 

@@ -14,7 +14,7 @@ from contextlib import ExitStack
 
 from bench.memory import megabytes, running
 from outgate._lab import Response
-from tests.addons.raw import Http2, new_canary
+from tests.addons.raw import TEXT, Http2, frame, new_canary, open_websocket, read_frame
 from tests.support import reason
 from tests.support.lifetime import owned_by
 
@@ -32,9 +32,7 @@ def one_task(proxy, shop, mail, expires):
     client = Http2(task, shop)
     assert {client.response(stream).text for stream in [client.queue() for _ in range(10)]} == {"ok"}
     client.next_event(client.queue(path="/film"))
-    websocket = task.websocket(shop, open_timeout=60)
-    websocket.send("hello")
-    assert websocket.recv(60) == "hello"
+    assert read_frame(open_websocket(task, shop).send(frame(TEXT, "hello"))) == (TEXT, b"hello")
     task.connect(shop)
     task.update(ttl_seconds=1) if expires else task.revoke()
 

@@ -23,9 +23,9 @@ from mitmproxy.proxy.context import Context
 with atheris.instrument_imports(include=["outgate_addons"]):
     from outgate_addons import intake
     from outgate_addons.mitm import http1, http2
+    from outgate_addons.mitm.call import _for_http1
     from outgate_addons.mitm.head import HTTP11, HeadReceived, make_request
     from outgate_addons.mitm.link import make_options
-    from outgate_addons.mitm.upstream import _for_http1
     from outgate_addons.rewrite import outgoing_fields, outgoing_target
     from outgate_policies.limits import Limits
     from outgate_policies.scope import Scope

@@ -15,7 +15,7 @@ from tests.support import eventually, reason
 BEFORE_DNS = ["client_connected", "request", "http_connect", "login", "tls_clienthello", "certificates"]
 BEFORE_DNS += ["head", "body", "intake", "refresh", "scan", "decide", "gate", "resolve"]
 BEFORE_DIAL = [*BEFORE_DNS, "address check"]
-BEFORE_SENDING = [*BEFORE_DIAL, "dial", "origin tls", "emit"]
+BEFORE_SENDING = [*BEFORE_DIAL, "dial", "origin tls", "remember", "emit"]
 # The other steps wait only through these, or not at all.
 MAY_HANG = {"login", "refresh", "scan", "resolve", "dial", "emit", "remember"}
 
@@ -38,10 +38,14 @@ def proxy(serve, shop):
 
 
 @contextmanager
-def fault(proxy, step, kind):
-    (proxy.folder / "fault").write_text(f"{step}:{kind}")
+def fault(proxy, step, kind, *, later=False):
+    def begin():
+        (proxy.folder / "fault").write_text(f"{step}:{kind}")
+
+    if not later:
+        begin()
     try:
-        yield
+        yield begin
         eventually((proxy.folder / "struck").exists)
     finally:
         (proxy.folder / "fault").unlink()
@@ -85,14 +89,17 @@ def test_no_byte_of_the_request_reaches_the_origin(proxy, lab, shop, step, kind)
 @faults("download check", "read", "remember")
 def test_no_byte_of_the_response_reaches_the_client(proxy, shop, step, kind):
     text = private_text()
-    shop.route("/inbox", f"<p>{text}</p>")
     task = proxy.task(origins=[shop.origin])
 
-    with fault(proxy, step, kind):
-        answers = [attempt(task.client(http2=http2), shop.url("/inbox")) for http2 in (False, True)]
+    answers = []
+    for http2 in (False, True):
+        with fault(proxy, step, kind, later=True) as begin:
+            shop.route("/inbox", lambda _, begin=begin: begin() or f"<p>{text}</p>")
+            answers.append(attempt(task.client(http2=http2), shop.url("/inbox")))
 
     assert shop.paths == ["/inbox"] * 2
     assert {reason(answer) for answer in answers if answer} <= {"internal_error"}
+    shop.route("/inbox", f"<p>{text}</p>")
     assert text in task.get(shop.url("/inbox")).text
 
 
@@ -110,10 +117,18 @@ def test_a_websocket_message_does_not_reach_the_origin(proxy, shop, step, kind):
 
 @faults("read message", "remember")
 def test_a_websocket_message_does_not_reach_the_client(proxy, shop, step, kind):
-    shop.websocket("/news", lambda websocket: [websocket.send(private_text()) for _ in websocket])
+    def news(websocket):
+        for _ in websocket:
+            begin()
+            websocket.send(private_text())
+
+    shop.websocket("/news", news)
     websocket = proxy.task(origins=[shop.origin]).websocket(shop, "/news")
 
-    with fault(proxy, step, kind), pytest.raises(ConnectionClosed, match="internal_error"):
+    with (
+        fault(proxy, step, kind, later=True) as begin,
+        pytest.raises(ConnectionClosed, match="internal_error"),
+    ):
         websocket.send("go")
         websocket.recv(20)
 

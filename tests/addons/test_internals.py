@@ -42,10 +42,11 @@ def test_mitmproxy_is_the_release_that_was_reviewed():
         (http1.FromClient, "read_headers read_body"),
         (http1.ToOrigin, "read_headers"),
         (http1._Chunked, "__call__"),
-        (http2.Connection, "acknowledge_received_data _receive_goaway_frame"),
+        (http2.Connection, "acknowledge_received_data _receive_goaway_frame _receive_settings_frame"),
+        (http2.Connection, "MAX_CLOSED_STREAMS"),
         (http2._ClientConnection, "receive_data _receive_frame"),
         (http2._Decoder, "decode"),
-        (http2.FromClient, "handle_h2_event"),
+        (http2.FromClient, "handle_h2_event protocol_error"),
         (http2.ToOrigin, "handle_h2_event provisional_max_concurrency"),
         (websocket._Tap, "frame_inbound_header frame_inbound_payload_data"),
     ],
@@ -95,6 +96,17 @@ def test_the_first_settings_grant_a_small_window():
     assert peer.remote_settings.initial_window_size == 256 * 1024
     assert peer.remote_settings.max_concurrent_streams == 100
     assert peer.remote_settings.max_header_list_size == layer.h2_conn.decoder.max_header_list_size == 2000
+
+
+def test_unknown_settings_are_not_kept():
+    layer, peer = http2.FromClient(context(), 1000), h2.connection.H2Connection()
+    peer.initiate_connection()
+    peer.update_settings(dict.fromkeys(range(100, 200), 1))
+
+    for event in (events.Start(), events.DataReceived(layer.conn, peer.data_to_send())):
+        list(layer.handle_event(event))
+
+    assert max(layer.h2_conn.remote_settings) < 100
 
 
 def test_none_of_mitmproxys_addons_or_its_master_is_loaded():

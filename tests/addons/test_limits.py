@@ -1,7 +1,9 @@
 """Each limit refuses what is past it, and passes what is not."""
 
 import gzip
+import os
 import re
+import socket
 import threading
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +15,7 @@ from websockets.exceptions import ConnectionClosed
 
 from outgate_policies.limits import KIB, MIB, Limits
 from tests.addons.raw import Http2, connect_head, head, leaks, watched
-from tests.support import Response, defer, eventually, reason
+from tests.support import Response, Wire, defer, eventually, reason
 from tests.support.programs import ROOT
 
 BOTH = pytest.mark.parametrize("http2", [False, True])
@@ -100,6 +102,16 @@ def test_a_handshake_with_no_end_is_cut(limited, shop):
     assert wire.read_to_end() == b""
 
 
+def test_a_record_that_cannot_be_decrypted_ends_the_connection(limited, shop):
+    wire = limited(request_seconds=600).tls(shop)
+
+    os.write(wire.socket.fileno(), b"\x17\x03\x03\x00\x20" + bytes(32))
+
+    with wire.socket, socket.fromfd(wire.socket.fileno(), socket.AF_INET, socket.SOCK_STREAM) as beneath:
+        beneath.settimeout(30)
+        assert Wire(beneath).read_to_end()  # the alert, and then the end
+
+
 @BOTH
 @pytest.mark.parametrize("stated", [True, False])
 def test_request_body_bytes(limited, shop, http2, stated):
@@ -150,10 +162,10 @@ def test_decode_depth(limited, shop):
     task = limited(decode_depth=2)
 
     def post(layers):
-        body = b"a sharp and bright monitor"
+        body = b"a sharp and bright monitor " * 50
         for _ in range(layers):
             body = gzip.compress(body)
-        return task.post(shop.url(), content=body, headers={"Content-Encoding": ",".join(["gzip"] * layers)})
+        return task.post(shop.url(), content=body)
 
     assert refusal(post(3)) == (413, "too_large")
     assert not shop.requests

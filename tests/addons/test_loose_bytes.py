@@ -88,6 +88,28 @@ def test_a_canary_is_counted_once_though_no_request_follows(proxy, lab, shop, wa
     assert canary not in outputs(proxy)
 
 
+def test_a_goaway_does_not_quote_the_request(proxy, shop):
+    task, canary = watched(proxy, shop)
+    client = Http2(task, shop)
+
+    with leaks(proxy, 1):
+        client.queue([("content-length", canary)])
+        client.flush()
+        assert canary.encode() not in client.wire.read_to_end()
+
+
+@pytest.mark.parametrize(
+    "host", ["a_b$.example", "*.example", "a..example", "a" * 280, "[::1]", ".", "%", ""]
+)
+def test_a_tunnel_to_an_odd_name_gets_a_refusal_that_can_be_read(proxy, lab, host):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    wire = proxy.task().connect(f"{host}:443").start_tls(context, None)
+
+    assert reason(wire.send("GET / HTTP/1.1\r\n\r\n").response()) in ("origin_not_allowed", "invalid_url")
+    assert not lab.dns.queries
+
+
 def test_an_unused_tunnel_dials_nothing_and_is_no_event(proxy, lab, shop):
     task, _ = watched(proxy, shop)
 

@@ -8,7 +8,7 @@ import h2.events
 import h2.exceptions
 import hpack
 from h2.errors import ErrorCodes
-from hyperframe.frame import DataFrame, Frame, GoAwayFrame
+from hyperframe.frame import DataFrame, Frame, GoAwayFrame, SettingsFrame
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layer import CommandGenerator
 from mitmproxy.proxy.layers.http import Http2Client, Http2Server
@@ -21,12 +21,15 @@ from outgate_addons.mitm.http1 import BAD_FRAMING, RESPONSE_HEAD_BYTES
 _FIRST_WINDOW = 256 * 1024
 _LARGEST_WINDOW = 2 * 1024 * 1024
 _CONNECTION_WINDOW = 2**31 - 1
+_LAST_SETTING = 8
 _CONTENT = (h2.events.RequestReceived, h2.events.DataReceived, h2.events.TrailersReceived)
 _PSEUDO = (b":method", b":path", b":scheme", b":authority")
 
 
 class Connection(BufferedH2Connection):
     """mitmproxy grants each stream 2 GB at once. This grants more only as the stream is read."""
+
+    MAX_CLOSED_STREAMS = 2048  # h2 remembers 65,536 for each connection
 
     def __init__(self, config: h2.config.H2Configuration, header_bytes: int) -> None:
         super().__init__(config)
@@ -61,6 +64,11 @@ class Connection(BufferedH2Connection):
     def unsent(self, stream_id: int) -> bool:
         return bool(self.stream_buffers.get(stream_id))
 
+    def _receive_settings_frame(self, frame: SettingsFrame) -> tuple[list[Frame], list[h2.events.Event]]:
+        # h2 keeps a queue for each unknown setting, and a peer can name 65,000 of them.
+        frame.settings = {code: value for code, value in frame.settings.items() if code <= _LAST_SETTING}
+        return super()._receive_settings_frame(frame)
+
     def _receive_goaway_frame(self, frame: GoAwayFrame) -> tuple[list[Frame], list[h2.events.Event]]:
         if frame.error_code or not self.config.client_side:
             return super()._receive_goaway_frame(frame)
@@ -90,7 +98,7 @@ class _ClientConnection(Connection):
         self.rejected = b""
         self._parsed: list[h2.events.Event] = []
 
-    def receive_data(self, data: bytes) -> list[Any]:  # type: ignore[override]
+    def receive_data(self, data: bytes) -> list[Any]:
         try:
             return list(super().receive_data(data))
         except h2.exceptions.ProtocolError as error:
@@ -122,6 +130,11 @@ class FromClient(Http2Server):
 
     def unread(self) -> bytes:
         return self.h2_conn.rejected
+
+    def protocol_error(
+        self, message: str, error_code: int = ErrorCodes.PROTOCOL_ERROR
+    ) -> CommandGenerator[None]:
+        return super().protocol_error("", error_code)  # h2's message quotes the request
 
     def forget(self, stream_id: int) -> None:
         """mitmproxy keeps an entry for every request."""

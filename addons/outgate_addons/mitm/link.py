@@ -165,14 +165,16 @@ class Link(asyncio.Protocol):
             if self.tls:
                 self._run_tls(self.tls.handle_event(event))
             else:
-                self._plaintext(event)
+                self.send(event)
         except FAULTS as error:
             log_fault(error)
             self.abort()
 
     def _decrypted(self, event: events.Event) -> Iterable[commands.Command]:
         if not isinstance(event, events.Start):
-            self._plaintext(event)
+            self.send(event)
+            if isinstance(event, events.ConnectionClosed):
+                self.close()
         elif self.conn.tls_established:
             self._secured()
         return ()
@@ -187,6 +189,8 @@ class Link(asyncio.Protocol):
                 hook = command
             elif isinstance(command, commands.CloseConnection):
                 closing = True
+            elif isinstance(command, commands.Log) and command.message.startswith("TLS Error"):
+                closing = True  # mitmproxy would go on buffering what it can no longer decrypt
         if hook and self.tls:
             self._command(hook)
             self._run_tls(self.tls.handle_event(events.HookCompleted(hook)))
@@ -242,9 +246,6 @@ class Link(asyncio.Protocol):
 
     def _backlog(self) -> bool:
         raise NotImplementedError
-
-    def _plaintext(self, event: events.Event) -> None:
-        self.send(event)
 
     def _command(self, command: commands.Command) -> None:
         """A TLS hook, or a command of our own layers."""

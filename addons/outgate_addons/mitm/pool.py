@@ -5,7 +5,8 @@ import ssl
 from dataclasses import dataclass, field
 
 from outgate_addons.faults import Refused
-from outgate_addons.mitm.upstream import Call, Route, Upstream
+from outgate_addons.mitm.call import Call, Route
+from outgate_addons.mitm.upstream import Upstream
 from outgate_policies.limits import Limits
 from outgate_policies.verdict import Reason
 

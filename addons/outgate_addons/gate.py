@@ -1,44 +1,88 @@
 """Holds a request for a person where one is needed. A held request has sent nothing, not even a DNS query."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Protocol
 
 from outgate_addons.exchange import Exchange
 from outgate_addons.inspector import standing_of
 from outgate_addons.mitm import Flow
-from outgate_addons.ports import Approvals, Registry
-from outgate_policies.events import describe
+from outgate_addons.ports import Approvals, Registry, Task
+from outgate_policies.events import Event, describe
+from outgate_policies.gate.actions import HARMLESS
 from outgate_policies.gate.questions import Question, question_for, waive_taint
+from outgate_policies.gate.risks import is_background
+from outgate_policies.gate.typed import form_pass, text_passes, without_texts
 from outgate_policies.verdict import Objection, Reason
 
 _INLINE_BYTES = 16 * 1024
 
 
+class Desk(Approvals, Protocol):
+    """What actions need besides. A pass is a digest of something that a person approved: see gate/typed.py."""
+
+    async def pose(self, task: Task, question: Question, about: Event) -> str | Objection:
+        """Put the question without waiting, and return its id."""
+
+    async def grant(self, task: Task, passes: Iterable[bytes]) -> None: ...
+
+    async def granted(self, task: Task, passes: Iterable[bytes]) -> set[bytes]:
+        """Those of them that the task holds."""
+
+    async def spend(self, task: Task, passes: Iterable[bytes]) -> bool:
+        """Use them up. False if another request was first."""
+
+
 class Gate:
-    def __init__(self, registry: Registry, approvals: Approvals) -> None:
+    def __init__(self, registry: Registry, approvals: Desk) -> None:
         self._registry = registry
         self._approvals = approvals
 
     async def review(self, exchange: Exchange, flow: Flow) -> bool:
         """Amends the exchange's verdict. True if a person approved this very request."""
-        question = await self._question(exchange)
-        if question and question.kind == "widen_scope" and await self._ask(exchange, flow, question):
-            question = await self._question(exchange)  # going there may be fine, and what it does there not
-        if (
-            question is None
-            or question.kind == "widen_scope"
-            or not await self._ask(exchange, flow, question)
-        ):
+        question = await self.question(exchange)
+        if question and question.kind == "widen_scope" and await self.ask(exchange, flow, question):
+            question = await self.question(exchange)  # going there may be fine, and what it does there not
+        if question is None or question.kind == "widen_scope":
             return False
-        verdict, task = exchange.verdict, exchange.task
-        if question.kind == "taint" and verdict.reason is Reason.TAINT:
-            await task.refresh()  # taint is named before a store's failure, so the verdict may hide one
-            exchange.verdict = waive_taint(exchange.request, task.scope, exchange.scan, verdict)
-        if exchange.verdict.passes:
-            exchange.verdict = replace(exchange.verdict, detail="A person approved it.")
+        tainted = question.kind == "taint"
+        if tainted and await self._was_typed(exchange, question):
+            await self.waive_taint(exchange)
+            question = await self.question(exchange)  # its text is approved, and perhaps not what it does
+            if question is None or await self._was_shown(exchange, question):
+                return True
+        if not await self.ask(exchange, flow, question):
+            return False
+        if tainted:
+            await self.waive_taint(exchange)
         return True
 
-    async def _question(self, exchange: Exchange) -> Question | None:
+    async def waive_taint(self, exchange: Exchange) -> None:
+        verdict, task = exchange.verdict, exchange.task
+        if verdict.reason is Reason.TAINT:
+            await task.refresh()  # taint is named before a store's failure, so the verdict may hide one
+            exchange.verdict = waive_taint(exchange.request, task.scope, exchange.scan, verdict)
+        _note_approval(exchange)
+
+    async def _was_typed(self, exchange: Exchange, question: Question) -> bool:
+        """Whether all of its tainted text is text that a person let the task type at this origin."""
+        request, task = exchange.request, exchange.task
+        async with asyncio.timeout(exchange.limits.decision_seconds):
+            passes = await self._approvals.granted(task, await asyncio.to_thread(text_passes, request))
+            if not passes:
+                return False
+            rest = await asyncio.to_thread(without_texts, request, passes)
+            verdict, _ = await exchange.inspector.judge(exchange.account, rest, [])
+            # A page's suggestions and drafts leave the passes for the form itself.
+            in_passing = is_background(request) and question.risk in HARMLESS
+            return verdict.passes and (in_passing or await self._approvals.spend(task, passes))
+
+    async def _was_shown(self, exchange: Exchange, question: Question) -> bool:
+        shown = await asyncio.to_thread(form_pass, exchange.request, question)
+        return shown is not None and await self._approvals.spend(exchange.task, [shown])
+
+    async def question(self, exchange: Exchange) -> Question | None:
         if exchange.account.task is None:
             return None
         request, policy = exchange.request, self._registry.policy
@@ -58,7 +102,7 @@ class Gate:
             exchange.require(changed)
         return question
 
-    async def _ask(self, exchange: Exchange, flow: Flow, question: Question) -> bool:
+    async def ask(self, exchange: Exchange, flow: Flow, question: Question) -> bool:
         task, before = exchange.task, exchange.verdict
         if not (task.scope.approvals and task.scope.enforce):
             exchange.require(question.unanswered)
@@ -79,4 +123,10 @@ class Gate:
             return False
         # Minutes may have passed. No approval covers a canary, a freeze or a narrower scope since then.
         await exchange.judge(exchange.request, [])
+        _note_approval(exchange)
         return True
+
+
+def _note_approval(exchange: Exchange) -> None:
+    if exchange.verdict.passes:
+        exchange.verdict = replace(exchange.verdict, detail="A person approved it.")

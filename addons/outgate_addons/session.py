@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from outgate_addons import intake
+from outgate_addons import actions, intake
 from outgate_addons.accounts import Account
 from outgate_addons.bodies import NO_ROOM, REFUSED_BODY_BYTES, read_body
 from outgate_addons.exchange import Exchange
@@ -106,7 +106,12 @@ class Session:
         body, defect = await read_body(exchange, flow, limit)
         exchange.request = intake.to_request(head, self._tunnel, self._login, limits, body, extras, defect)
         del body
-        await self._proxy.gateway.request(exchange, flow, standing)
+        # The kit's routes need the login even on a task's listener, which a web page might reach.
+        to_outgate = self._tunnel is None and (self._login is not None or self._listener_task is None)
+        if to_outgate and (head.method, head.target) in actions.ROUTES:
+            await self._proxy.actions.request(exchange, flow, standing)
+        else:
+            await self._proxy.gateway.request(exchange, flow, standing)
 
     async def _identify(self, exchange: Exchange, flow: Flow) -> list[Objection]:
         """Put the exchange on its task's account. Returns what stands against it, before it is even read."""

@@ -7,6 +7,7 @@ for one request to remove it, so that of any number of copies only one is sent. 
 import asyncio
 import secrets
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -23,10 +24,11 @@ from outgate_policies.gate.questions import Question
 from outgate_policies.origins import parse_url
 from outgate_policies.verdict import Decision, Objection, Reason
 
-_APPROVALS, _ASKED = "approvals", "asked"
+_APPROVALS, _ASKED, _PASSES = "approvals", "asked", "passes"
 _POLL_SECONDS = 0.25
 _DENIED_SECONDS = 24 * 3600
 _WIDENED_SECONDS = 10
+_PASS_SECONDS = 15 * 60
 
 _TOO_OFTEN = Objection(Reason.RATE_LIMITED, "The task asks more often than limits.approvals_per_minute.")
 _TAKEN = Objection(Reason.NEEDS_HUMAN, "The approval was for one request, and an identical one has used it.")
@@ -59,14 +61,7 @@ class ApprovalDesk:
             if waited_for and (approval is None or approval.id != waited_for.id):
                 return Objection(Reason.APPROVAL_TIMEOUT) if time.time() >= waited_for.deadline else _TAKEN
             if approval is None or document is None:
-                # In a task of its own: copies that arrive together count as one prompt, and a client that
-                # leaves cannot cause a prompt that nobody was told of.
-                if key not in self._raising:
-                    self._raising[key] = asyncio.create_task(
-                        self._raise(key, task, question, about, document)
-                    )
-                    self._raising[key].add_done_callback(lambda _: self._raising.pop(key))
-                if not await asyncio.shield(self._raising[key]):
+                if not await self._raise_once(key, task, question, about, document):
                     return _TOO_OFTEN
                 continue
             waited_for = approval
@@ -79,6 +74,32 @@ class ApprovalDesk:
             with suppress(TimeoutError):  # the answer may come through another replica
                 await asyncio.wait_for(answered.wait(), _POLL_SECONDS)
         return standing
+
+    async def pose(self, task: Task, question: Question, about: Event) -> str | Objection:
+        key = self._seal.key_of(task.id, question)
+        while True:
+            approval, document = await self._read(key)
+            if approval:
+                return Objection(Reason.DENIED_BY_HUMAN) if approval.status == "denied" else approval.id
+            if not await self._raise_once(key, task, question, about, document):
+                return _TOO_OFTEN
+
+    async def grant(self, task: Task, passes: Iterable[bytes]) -> None:
+        for each in passes:
+            key = self._seal.key_of_pass(task.id, each)
+            old = await self._store.get(_PASSES, key)
+            version, until = old.version if old else None, time.time() + _PASS_SECONDS
+            await self._store.put(_PASSES, key, b"1", replaces=version, expires_at=until)
+
+    async def granted(self, task: Task, passes: Iterable[bytes]) -> set[bytes]:
+        return {one for one in passes if await self._store.get(_PASSES, self._seal.key_of_pass(task.id, one))}
+
+    async def spend(self, task: Task, passes: Iterable[bytes]) -> bool:
+        for key in sorted(self._seal.key_of_pass(task.id, each) for each in passes):
+            document = await self._store.get(_PASSES, key)
+            if not (document and await self._store.delete(_PASSES, key, version=document.version)):
+                return False
+        return True
 
     async def pending(self) -> list[Approval]:
         """Oldest first."""
@@ -114,6 +135,16 @@ class ApprovalDesk:
         self._answered.set()
         self._answered = asyncio.Event()
         return answered
+
+    async def _raise_once(
+        self, key: str, task: Task, question: Question, about: Event, old: Document | None
+    ) -> bool:
+        # In a task of its own: copies that arrive together count as one prompt, and a client that leaves
+        # cannot cause a prompt that nobody was told of.
+        if key not in self._raising:
+            self._raising[key] = asyncio.create_task(self._raise(key, task, question, about, old))
+            self._raising[key].add_done_callback(lambda _: self._raising.pop(key))
+        return await asyncio.shield(self._raising[key])
 
     async def _raise(
         self, key: str, task: Task, question: Question, about: Event, old: Document | None

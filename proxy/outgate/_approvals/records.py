@@ -40,6 +40,10 @@ class Seal:
         message = f"{task_id}\0{question.kind}\0".encode() + question.fingerprint
         return hmac.digest(self._names, message, "sha256").hex()[:32]
 
+    def key_of_pass(self, task_id: str, digest: bytes) -> str:
+        """Keyed, so that whoever can write to the store still cannot make a pass."""
+        return hmac.digest(self._names, f"{task_id}\0pass\0".encode() + digest, "sha256").hex()[:32]
+
     def close(self, key: str, approval: Approval) -> bytes:
         nonce = os.urandom(12)
         return nonce + self._cipher.encrypt(nonce, orjson.dumps(approval), key.encode())

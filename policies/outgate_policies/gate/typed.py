@@ -1,0 +1,138 @@
+"""Typing text from another origin: its question, and the passes that spare the form a second one.
+
+A pass is a digest of what the person was shown: the very text with its destination, or the very form. It is
+worked out again from the real request, so it fits no other bytes.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from urllib.parse import urlencode
+
+from outgate_policies.gate import wording
+from outgate_policies.gate.actions import NAVIGATION, Action, Form
+from outgate_policies.gate.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
+from outgate_policies.gate.questions import Question, question_for
+from outgate_policies.gate.risks import RiskRule
+from outgate_policies.gate.sensitive import mask_cards
+from outgate_policies.limits import Limits
+from outgate_policies.messages import Request
+from outgate_policies.origins import Origin
+from outgate_policies.scope import Scope
+from outgate_policies.verdict import Reason, Verdict
+
+LONGEST_TEXT = 16_384
+"""In characters. Longer text is refused, since a person must be shown all of it."""
+_SHOWN_FIELDS = 40
+_SHOWN_VALUE = 600
+_SHOWN_NAME = 80
+_SEARCHED_FIELDS = 200
+_BARE_CODE = re.compile(r"\d(?:[ -]?\d){5,7}")
+_URLENCODED = ("content-type", "application/x-www-form-urlencoded")
+
+type Pairs = Sequence[tuple[str, str]]
+
+
+def typing_question(
+    action: Action, origin: Origin, verdict: Verdict, scope: Scope, rules: Sequence[RiskRule], limits: Limits
+) -> tuple[Question, list[bytes]]:
+    """The question, and the passes that approving it earns."""
+    sources = dict.fromkeys(f.source for f in verdict.findings if f.reason is Reason.TAINT and f.source)
+    where = " and ".join(map(wording.place, sources)) or "another origin"
+    summary = f"Type text read on {where} into a page of {wording.place(origin)}"
+    # Whatever the field is called: a name such as `password` must not hide the text from the person.
+    shown = wording.MASK if _BARE_CODE.fullmatch(action.text) else mask_cards(action.text)
+    quotes = [wording.Quote("Text", wording.visible(shown, len(shown)))]
+    question = Question("taint", "read", origin, summary, quotes, b"")
+    passes = [_text_pass(origin, action.text)]
+
+    if request := _request_of(action.form, origin, action.text):
+        sending = question_for(request, scope, None, Verdict("allow"), rules, limits)
+        if sending and (earned := form_pass(request, sending)):
+            passes.append(earned)
+            summary += f", and then, if no field changes: {sending.summary}"
+            question = replace(
+                question, risk=sending.risk, summary=summary, quotes=[*quotes, *sending.quotes]
+            )
+    return replace(question, fingerprint=b"typed " + b"".join(passes)), passes
+
+
+def text_passes(request: Request) -> set[bytes]:
+    """Those that the request's fields could use."""
+    return {found for _, _, found in _candidates(request)}
+
+
+def without_texts(request: Request, passes: set[bytes]) -> Request:
+    """The request less the fields' values that were approved. What is left must pass by itself."""
+    path, mark, query = request.target.partition(b"?")
+    parts = [bytearray(query), bytearray(request.body)]
+    for part, field, found in reversed(_candidates(request)):
+        if found in passes:
+            del parts[part][slice(*field.span)]
+    return replace(request, target=path + mark + parts[0], body=bytes(parts[1]))
+
+
+def form_pass(request: Request, question: Question) -> bytes | None:
+    """None unless the body is plain fields and not a byte more, as a browser writes them."""
+    syntax = declared_syntax(request)
+    if syntax not in ("form", "multipart") or len(request.body) > 16 * LONGEST_TEXT:
+        return None
+    pairs = [(field.name, field.value) for field in body_fields(request, request.body)]
+    written = _urlencoded(pairs) if syntax == "form" else _multipart(pairs, boundary_of(request))
+    if written != request.body or "content-encoding" in request.headers:
+        return None
+    head = ["form", question.risk, request.method, str(request.origin), request.target.decode("latin-1")]
+    return _digest([*head, *(text for pair in pairs for text in pair)])
+
+
+def _request_of(form: Form | None, origin: Origin, text: str) -> Request | None:
+    """What the form would send, if that goes to the same origin and a prompt can show all of it."""
+    if form is None or form.method != "POST":
+        return None
+    pairs = [(name, re.sub(r"\r?\n", "\r\n", value)) for name, value in form.fields]
+    request = Request.make("POST", form.url, [*NAVIGATION, _URLENCODED], _urlencoded(pairs))
+    if request.origin != origin or len(request.target) > _SHOWN_VALUE:
+        return None
+    every = [*((field.name, field.value) for field in query_fields(request)), *pairs]
+    fits = len(every) <= _SHOWN_FIELDS and all(
+        len(name) <= _SHOWN_NAME and (len(value) <= _SHOWN_VALUE or _lines(value) == _lines(text))
+        for name, value in every
+    )
+    return request if fits else None
+
+
+def _candidates(request: Request) -> list[tuple[int, Field, bytes]]:
+    origin = request.origin
+    if origin is None or "content-encoding" in request.headers:
+        return []
+    return [
+        (part, field, _text_pass(origin, field.value))
+        for part, fields in enumerate((query_fields(request), body_fields(request, request.body)))
+        for field in islice(fields, _SEARCHED_FIELDS)
+        if 3 < len(field.value) <= 2 * LONGEST_TEXT
+    ]
+
+
+def _text_pass(origin: Origin, text: str) -> bytes:
+    return _digest(["text", str(origin), _lines(text)])
+
+
+def _lines(text: str) -> str:
+    return text.replace("\r\n", "\n")
+
+
+def _urlencoded(pairs: Pairs) -> bytes:
+    return urlencode(pairs, safe="*", errors="replace").replace("~", "%7E").encode()
+
+
+def _multipart(pairs: Pairs, boundary: bytes) -> bytes:
+    part = b'--%b\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n'
+    parts = [part % (boundary, name.encode(), value.encode()) for name, value in pairs]
+    return b"".join(parts) + b"--%b--\r\n" % boundary
+
+
+def _digest(texts: Iterable[str]) -> bytes:
+    parts = (text.encode(errors="surrogatepass") for text in texts)
+    return hashlib.sha256(b"".join(len(part).to_bytes(8) + part for part in parts)).digest()

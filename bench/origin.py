@@ -52,7 +52,7 @@ class Origin:
         )
         start([needs("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port=self.port)
         start([sys.executable, "-m", __name__, self.port, *self.far_ports], port=self.far_ports[-1])
-        lab.dns.set(HOST, "127.0.0.1")
+        lab.dns.set(HOST, "127.0.0.1", ttl=60)
         self.ports = [self.port, self.other_port, *self.far_ports]
         for port in self.ports:
             lab.grant([HOST], port)

@@ -31,7 +31,7 @@ from outgate_policies.policy import Policy
 from outgate_policies.verdict import Reason
 
 _log = logging.getLogger("outgate")
-_RELOAD = {"action": "policy.reload"}
+_RELOAD = {"action": "reload_policy"}
 
 
 @dataclass(frozen=True)

@@ -203,6 +203,17 @@ def test_everything_works_by_keyboard_alone(human, proxy, task, shop):
     page.get_by_text("You are signed out.").wait_for()
 
 
+def test_a_task_is_revoked_without_the_script(human, proxy, task):
+    page = open_console(human, proxy, java_script_enabled=False)
+    page.get_by_role("link", name="Tasks").click()
+    page.get_by_role("button", name=f"Revoke {task.id}").click()
+    assert proxy.admin.get(f"/v1/tasks/{task.id}").status_code == 200
+
+    press(page.get_by_role("dialog"), "Revoke the task")
+
+    assert proxy.admin.get(f"/v1/tasks/{task.id}").status_code == 404
+
+
 def test_a_refresh_moves_no_button_and_keeps_the_focus(console, task, shop):
     in_background(task.post, shop.url("/first"))
     first_approval = prompt(task)

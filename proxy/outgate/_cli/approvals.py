@@ -196,6 +196,7 @@ def _write(margin: str, text: str, **style: Any) -> None:
     from rich.text import Text
 
     shown = printable(text).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
-    width = max(shutil.get_terminal_size().columns - len(margin) - 1, 10)
-    for line in Text(shown).wrap(Console(), width) if sys.stdout.isatty() else [shown]:
-        typer.echo(margin + typer.style(str(line).rstrip(), **style))
+    width = max(shutil.get_terminal_size().columns - len(margin) - 3, 10)
+    lines = Text(shown).wrap(Console(), width) if sys.stdout.isatty() else [shown]
+    # The rest is indented, so that the end of one field cannot pass for another field.
+    typer.echo(margin + f"\n{margin}  ".join(typer.style(str(line).rstrip(), **style) for line in lines))

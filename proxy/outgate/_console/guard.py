@@ -64,4 +64,5 @@ def _is_same_origin(headers: Headers) -> bool:
     """Not same-site, which takes in every other port. Over plain HTTP a browser may send only Origin."""
     if site := headers.get("sec-fetch-site"):
         return site == "same-origin"
-    return headers.get("origin") in (f"http://{headers['host']}", f"https://{headers['host']}")
+    host = headers.get("host")
+    return headers.get("origin") in (f"http://{host}", f"https://{host}")

@@ -54,9 +54,9 @@ class Journey:
         {"block": self.stopped, "error": self.failed}.get(event["decision"], self.passed)[origin] += 1
         if event["decision"] == "block":
             sources = {_source(found) for found in event["findings"] if found.get("blocks", True)}
-            self.flows.update(
-                Flow(source, origin, event["reason"]) for source in [*sorted(sources)] or [None]
-            )
+            self.flows.update(Flow(source, origin, event["reason"]) for source in sorted(sources))
+            if not sources:
+                self.flows[Flow(None, origin, event["reason"])] += 1
 
 
 class Picture:

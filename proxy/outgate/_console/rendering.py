@@ -22,7 +22,7 @@ def _inert(value: object) -> object:
     if isinstance(value, Markup):
         return value
     text = "" if value is None else str(value)
-    return text if text.isascii() and text.isprintable() else visible(text, len(text))
+    return text if text.isprintable() else visible(text, len(text))
 
 
 def _span(seconds: float) -> str:

@@ -41,7 +41,8 @@ def new_page(browser, **options):
 
     def close():
         context.close()
-        assert not faults
+        # That one is broken by whoever frames the console, not by the console.
+        assert not [fault for fault in faults if "frame-ancestors" not in str(fault)], faults
 
     defer(close)
     return context.new_page()

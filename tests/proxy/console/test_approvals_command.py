@@ -123,7 +123,7 @@ def test_a_page_s_text_stays_behind_its_margin_and_an_ended_prompt_is_withdrawn(
     for line in shown.split("\r\n"):
         assert line.isprintable()
         assert sum(1 + (unicodedata.east_asian_width(each) == "W") for each in line) < 80
-        assert line.startswith("    | ") or not ("Fake" in line or "漢" in line)
+        assert line.startswith(("    | text =", "    |   ")) or not ("Fake" in line or "漢" in line)
     assert "Fake" in shown
 
     answer(task, prompt(task), "deny")

@@ -232,7 +232,6 @@ class Exemptions:
         )
 
     def _is_address(self, origin: Origin | None, value: bytes) -> bool:
-        """Whether the value is in the URL of a page of that origin that the task was on."""
         return self._memory.holds(origin, Fact.IN_ADDRESS, value)
 
     def allows_secret(self, known: SecretFormat, secret: bytes, standing: Standing) -> bool:

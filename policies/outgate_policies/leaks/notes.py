@@ -84,8 +84,17 @@ class Notes:
         for value in {fold(found) for _, found in (*tokens_in_link(target, False), *values_in(target))}:
             # Putting a token that was read into a URL of one's own making does not free it.
             known = (self._memory.whose(Fact.VALUE, value_subject(kind, value)) for kind in _GUARDED_KINDS)
-            if linked or not any(known):
+            if linked or not any(known) or self._was_brought(value, request, url):
                 self._draft.note(here, Fact.IN_ADDRESS, value)
+
+    def _was_brought(self, token: bytes, request: Request, url: Url) -> bool:
+        """Whether a link, a redirect or the URL of the page before put it there, as with a click id."""
+        memory = self._memory
+        return (
+            bool(memory.whose(Fact.AIMED, origin_key(url.origin) + b" " + token))
+            or memory.holds(url.origin, Fact.HANDED, token)
+            or memory.holds(page_of(request), Fact.IN_ADDRESS, token)
+        )
 
     def _redirect(self, written: str, target: Url) -> None:
         authority = origin_key(target.origin)

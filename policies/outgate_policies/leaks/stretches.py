@@ -1,5 +1,6 @@
 """Telling text from noise in decoded bytes, at several bit offsets at once."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,7 @@ from outgate_policies.leaks.spans import all_of, runs
 type _Bytes = NDArray[np.uint8]
 type _Mask = NDArray[np.bool_]
 
+_REPEATS = re.compile(rb"(.{1,5}?)\1{9,}", re.DOTALL)
 _OVERLAP = 128
 _PAD = b"\xff" * 42
 _STARTS = np.zeros(1 << 16, np.bool_)
@@ -46,7 +48,9 @@ class Bits:
         size = self.end - self.start
         text = self.read(0, size) if size <= SLICE else b"".join(self.pieces(size=SLICE))
         # One repeated symbol reads as text in many lanes, and would again at every depth.
-        if 80 < size <= SLICE and len(set(text[16:-16])) <= 5 and text[16:-31] == text[31:-16]:
+        if 16 < size <= 512 and len(set(text)) < size / 2:
+            return _REPEATS.sub(rb"\1\1", text)
+        if 512 < size <= SLICE and len(set(text[16:-16])) <= 5 and text[16:-31] == text[31:-16]:
             return text[:20] + b"\n" + text[-20:]
         return text
 

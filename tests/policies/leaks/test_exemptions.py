@@ -220,3 +220,13 @@ def test_a_page_may_send_its_hidden_fields_and_ids_to_a_checkout_but_not_its_tex
     assert not task.post(f"{STATS}/pay", TEXT, leaving).passes
     assert task.get(f"{STATS}/pay/{TOKEN}", leaving).passes
     assert not task.get(f"{STATS}/pay/{TOKEN}").passes
+
+
+def test_a_click_id_belongs_to_the_site_that_it_led_to_however_the_link_was_decorated():
+    task, landing = Task(), f"{SHOP}/offer?click={TOKEN}"
+    task.read(MAIL, f"<a href='{landing}'>Offer</a>")
+    task.read(f"{landing}&from=mail", "<p>", sent={"Referer": f"{MAIL}/"})
+    assert ping(task, TOKEN, {**BY_MAIL, "Referer": f"{SHOP}/"})
+    assert not ping(task, TOKEN)
+    task.read(f"https://ads.example/slot?page={quote(landing)}", "<p>", sent={"Referer": f"{SHOP}/"})
+    assert ping(task, TOKEN, {**BY_MAIL, "Referer": "https://ads.example/"})

@@ -134,6 +134,11 @@ def test_a_repetitive_body_passes(unit):
     assert reader().post(SHOP, unit * (150_000 // len(unit))).decision == "allow"
 
 
+def test_a_short_run_of_one_digit_does_not_multiply_in_every_lane():
+    task = Task(canaries=[{"name": "in another script", "value": "приманка-7f3a-9c2e"}])
+    assert task.post(SHOP, b"%E7" * 20 + b"2" * 117 + b"%E7" * 17).passes
+
+
 def test_a_quick_scan_gives_up_on_much_data_however_small_it_was_sent():
     watch = Task().watch
     for body in (bytes(70_000), gzip.compress(bytes(70_000))):

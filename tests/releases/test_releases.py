@@ -1,0 +1,44 @@
+"""What each release stored opens whole in this one."""
+
+import json
+import tarfile
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from tests.support import reason, run_outgate
+
+ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.gz"))
+
+
+def test_this_release_has_left_its_state_folder():
+    assert f"{metadata.version('outgate')}.tar.gz" in [archive.name for archive in ARCHIVES]
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: archive.name)
+def test_a_release_s_state_folder_opens_whole(archive, tmp_path, serve, lab):
+    with tarfile.open(archive) as packed:
+        packed.extractall(tmp_path, filter="data")
+    facts, state = json.loads((tmp_path / "facts.json").read_text()), tmp_path / "state"
+    ca, shop = (state / "ca.pem").read_bytes(), lab.site("shop.example")
+
+    proxy = serve(facts["policy"], state_dir=state)
+    reader, frozen, revoked = (proxy.login(task["id"], task["token"]) for task in facts["tasks"].values())
+
+    assert proxy.ca_path.read_bytes() == ca
+    assert [event["id"] for event in proxy.events()][: len(facts["events"])] == facts["events"]
+    shown = proxy.admin.get(f"/v1/tasks/{reader.id}").json()
+    assert shown["placeholders"] == facts["tasks"]["reader"]["placeholders"]
+    for task in (reader, frozen):
+        task.update(origins=[shop.origin])
+    for text in (facts["letter"], facts["code"]):
+        assert reason(reader.post(shop.url("/"), data={"text": text})) == "taint"
+        assert reader.event(reason="taint")["findings"][0]["source"] == facts["source"]
+    assert reason(reader.get(shop.url(f"/?piece={facts['canary'][8:16]}"))) == "canary"
+    assert reason(frozen.get(shop.url("/"))) == "task_frozen"
+    assert revoked.get("http://shop.example/").status_code == 407
+    assert not shop.requests
+    assert reader.post(shop.url("/"), data={"text": facts["own_text"]}).text == "ok"
+    assert proxy.stop() == 0
+    assert run_outgate("audit", "verify", "--state-dir", state).returncode == 0

@@ -133,7 +133,8 @@ def as_a_reader(proxy, lab, tmp_path):
 
 
 def test_the_readme_s_browser_example_runs(as_a_reader):
-    launch = f'executable_path={needs("chromium")!r}, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]'
+    flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    launch = f"executable_path={needs('chromium')!r}, args={flags}"
     code = re.sub(r'executable_path="[^"]+"', launch, blocks(ROOT / "README.md", "python")[0])
 
     assert as_a_reader(sys.executable, "-c", code).split() == ["200", "403"]

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Literal
 from urllib.parse import unquote
 
-from outgate_policies.gate.forms import Field, declared_syntax, words
+from outgate_policies.gate.forms import Field, words
 from outgate_policies.messages import Request
 from outgate_policies.origins import Url
 from outgate_policies.rules import Rule
@@ -102,9 +102,9 @@ def is_background(request: Request) -> bool:
     headers = request.headers
     if "sec-fetch-dest" in headers:
         return request.is_subresource
-    # Plain HTTP has no Sec-Fetch-*. A browser's navigation still asks for HTML, and a form is still a form.
-    scripted = "x-requested-with" in headers or declared_syntax(request) in (None, "json")
-    return scripted and request.is_from_browser and "text/html" not in headers.get("accept")
+    # Plain HTTP has no Sec-Fetch-*, but a browser's navigation still asks for HTML.
+    browser = request.is_from_browser and headers.get("user-agent").startswith("Mozilla/")
+    return browser and "text/html" not in headers.get("accept")
 
 
 def _method(request: Request, fields: Sequence[Field]) -> str:

@@ -113,3 +113,13 @@ def test_a_policy_extends_and_overrides_the_table_per_origin():
     assert risk("GET /one-click/7", rules=rules, host="other.example") == "read"
     assert risk("POST /page", "do=edit", rules=rules) == "read"
     assert risk("POST /page", "do=edit&do=save", rules=rules) == "submit"
+
+
+@pytest.mark.parametrize(
+    ("agent", "accept", "expected"),
+    [("Mozilla/5.0", "*/*", "read"), ("Mozilla/5.0", "text/html,*/*", "submit"), ("curl/8", "*/*", "submit")],
+)
+def test_without_sec_fetch_a_browser_s_script_is_known_by_what_it_accepts(agent, accept, expected):
+    headers = [("User-Agent", agent), ("Accept", accept), ("Referer", "https://shop.example/")]
+
+    assert risk("POST /x9", "a=1", API, headers) == expected

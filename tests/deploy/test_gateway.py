@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -21,15 +21,18 @@ pytestmark = pytest.mark.timeout(300)
 @pytest.fixture(scope="module")
 def shared(folder):
     """The Secrets of docs/deploy.md, with the CA made by the command that it gives."""
-    command = shlex.split(re.search(r"^openssl (req .*)", (ROOT / "docs/deploy.md").read_text(), re.M)[1])
-    (folder / "deploy").symlink_to(DEPLOY)
-    subprocess.run([needs("openssl"), *command], cwd=folder, check=True, capture_output=True)
+    command = re.search(r"^openssl (req .*)\\\n(.*)", (ROOT / "docs/deploy.md").read_text(), re.M).groups()
+    (made := folder / "deploy/helm").mkdir(parents=True)
+    shutil.copy(DEPLOY / "helm/ca.cnf", made)
+    subprocess.run(
+        [needs("openssl"), *" ".join(command).split()], cwd=folder, check=True, capture_output=True
+    )
     names = "OUTGATE_SECRET", "OUTGATE_ADMIN_TOKEN", "STORE_PASSWORD"
     return {
         "outgate": {name: secrets.token_hex(32) for name in names},
         "outgate-ca": {
-            "tls.crt": (folder / "ca.crt").read_text(),
-            "tls.key": (folder / "ca.key").read_text(),
+            "tls.crt": (made / "ca.crt").read_text(),
+            "tls.key": (made / "ca.key").read_text(),
         },
     }
 

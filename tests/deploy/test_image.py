@@ -1,9 +1,23 @@
 """The image's entry point and helpers, with the Dockerfile's user and variables."""
 
+import tomllib
+
 import pytest
 
 from tests.deploy.containers import CMD, ENTRYPOINT, HEALTHCHECK, IMAGE_USER, Container, volume
 from tests.deploy.network import Namespace
+from tests.support.programs import ROOT
+
+
+def test_the_build_context_is_what_the_wheel_needs_and_the_helpers():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    needed = {"pyproject.toml", "requirements.txt", "deploy/image", project["project"]["readme"]}
+    needed |= {
+        *project["project"]["license-files"],
+        *project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"],
+    }
+    lines = (ROOT / ".dockerignore").read_text().splitlines()
+    assert "*" in lines and {line[1:] for line in lines if line.startswith("!")} == needed
 
 
 def test_with_a_state_volume_alone_it_is_healthy_and_keeps_the_admin_api_to_itself(world, folder):

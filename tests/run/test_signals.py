@@ -11,9 +11,13 @@ from tests.run.harness import python
 from tests.support import defer, eventually, needs, start
 
 REPORTER = """
-import os, signal, sys
-for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
-    signal.signal(number, lambda number, _: os.write(1, b"got %d\\n" % number))
+import os, signal, sys, threading
+caught = (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1)
+signal.pthread_sigmask(signal.SIG_BLOCK, caught)
+def report():
+    while True:
+        os.write(1, b"got %d\\n" % signal.sigwait(caught))
+threading.Thread(target=report, daemon=True).start()
 print("ready", os.isatty(0), flush=True)
 for line in sys.stdin:
     print("read", line.strip().upper(), flush=True)
@@ -33,7 +37,8 @@ def command_of(outgate_pid):
 def test_each_signal_arrives_once_whether_sent_to_outgate_or_its_group(run, flags):
     process = run.start(*flags, "--", *python(REPORTER))
     assert process.stdout.readline() == "ready False\n"
-    for send in (os.killpg, os.kill):
+    # In this order, or a second signal could merge with one that Outgate has not yet taken.
+    for send in (os.kill, os.killpg):
         for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
             send(process.pid, number)
             assert process.stdout.readline() == f"got {number}\n"

@@ -96,8 +96,8 @@ def download(task, site):
 def websocket(task, site):
     """2,000 WebSocket messages of 100 KB"""
     socket = task.websocket(site)
-    for _ in range(2000):
-        socket.send(message := os.urandom(100_000))
+    for number in range(2000):
+        socket.send(message := f"message {number} ".ljust(100_000, "x"))
         assert socket.recv(60) == message
         site.clear()
     return "all echoed"

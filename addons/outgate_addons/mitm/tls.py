@@ -54,7 +54,7 @@ class Certificates:
 
     def __init__(self, authority: Authority) -> None:
         self._authority = authority
-        self._context_for = lru_cache(maxsize=1024)(self._make_context)
+        self._context_for = lru_cache(maxsize=128)(self._make_context)
 
     def accept(self, host: str) -> SSL.Connection:
         tls = SSL.Connection(self._context_for(self._authority.leaf(host)))

@@ -145,9 +145,11 @@ def test_the_agent_keeps_its_own_loopback_ports(pod):
 def test_the_agent_cannot_carry_on_an_exchange_of_outgates(pod, world):
     server, port = listen(world, "udp")
     pod.containers["firewall"].output()
-    assert send(pod.containers["outgate"], "udp", ORIGIN, port, 40000)
+    # The address that the server answers from, or the kernel would not count the exchange as established.
+    host = pod.address.rpartition(".")[0] + ".1"
+    assert send(pod.containers["outgate"], "udp", host, port, 40000)
     server.sendto(b"answer", server.recvfrom(100)[1])
-    assert not send(pod.containers["agent"], "udp", ORIGIN, port, 40000) and not arrived(server)
+    assert not send(pod.containers["agent"], "udp", host, port, 40000) and not arrived(server)
 
 
 def test_only_the_listed_ports_can_be_called_and_a_second_run_replaces_the_first(pod, world):

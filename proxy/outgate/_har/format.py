@@ -27,7 +27,7 @@ class Content(_Part):
     text: str = ""
     encoding: str = ""
     params: list[Pair] = []
-    file: str = Field("", alias="_file")
+    file: str = Field(default="", alias="_file")
     """Playwright's name for a body that it saved beside the HAR, or in the same zip."""
 
 
@@ -44,7 +44,7 @@ class Received(_Part):
     headers: list[Pair] = []
     cookies: list[Pair] = []
     content: Content = Content()
-    redirect_url: str = Field("", alias="redirectURL")
+    redirect_url: str = Field(default="", alias="redirectURL")
 
 
 class Frame(_Part):
@@ -58,8 +58,8 @@ class Record(_Part):
     started_date_time: datetime | None = None
     request: Sent
     response: Received = Received()
-    resource_type: str = Field("", alias="_resourceType")
-    frames: list[Frame] = Field([], alias="_webSocketMessages")
+    resource_type: str = Field(default="", alias="_resourceType")
+    frames: list[Frame] = Field(default=[], alias="_webSocketMessages")
 
 
 class Creator(_Part):

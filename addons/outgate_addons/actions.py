@@ -1,6 +1,6 @@
 """The browser kit's routes on the proxy port. Nothing that comes in here goes on to an origin.
 
-A question is put here only where no real request would raise it, or where its answer settles that request too.
+A question is put here only if no real request would raise it, or if its answer settles that request too.
 """
 
 import asyncio
@@ -19,10 +19,10 @@ from outgate_addons.ports import EventSink, Registry
 from outgate_addons.refusals import WORDINGS
 from outgate_policies.access import https_redirect
 from outgate_policies.events import Event, describe
-from outgate_policies.gate.actions import HARMLESS, Action, parse_action, question_after, request_for, risk_of
+from outgate_policies.gate.actions import Action, parse_action, question_after, request_for, risk_of
 from outgate_policies.gate.bounds import Bounds
 from outgate_policies.gate.questions import Question
-from outgate_policies.gate.risks import Risk
+from outgate_policies.gate.risks import HARMLESS, Risk
 from outgate_policies.gate.typed import LONGEST_TEXT, typing_question
 from outgate_policies.verdict import Objection, Reason, Verdict
 
@@ -145,7 +145,10 @@ class Actions:
     ) -> bool:
         """True if a person approved. Without `wait` the question is only put, and its id is the answer."""
         if action.wait:
-            return await self._gate.ask(exchange, flow, question)
+            approved = await self._gate.ask(exchange, flow, question)
+            if approved:
+                await self._gate.settle(exchange.task, question)  # an action has no response to wait for
+            return approved
         task, verdict = exchange.task, exchange.verdict
         posed = await self._desk.pose(task, question, describe(exchange.request, verdict, task.id))
         if isinstance(posed, Objection):

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
 from outgate_addons.exchange import Exchange
 from outgate_addons.inspector import standing_of
 from outgate_addons.mitm import Flow
-from outgate_addons.ports import Approvals, Registry, Task
+from outgate_addons.ports import Approvals, Registry, Task, Unavailable
 from outgate_policies.events import Event, describe
 from outgate_policies.gate.actions import HARMLESS
 from outgate_policies.gate.questions import Question, question_for, waive_taint
@@ -20,7 +21,7 @@ _INLINE_BYTES = 16 * 1024
 
 
 class Desk(Approvals, Protocol):
-    """What actions need besides. A pass is a digest of something that a person approved: see gate/typed.py."""
+    """What actions need besides. A pass is a digest of what a person approved: see gate/typed.py."""
 
     async def pose(self, task: Task, question: Question, about: Event) -> str | Objection:
         """Put the question without waiting, and return its id."""
@@ -39,24 +40,29 @@ class Gate:
         self._registry = registry
         self._approvals = approvals
 
-    async def review(self, exchange: Exchange, flow: Flow) -> bool:
-        """Amends the exchange's verdict. True if a person approved this very request."""
+    async def review(self, exchange: Exchange, flow: Flow) -> Question | None:
+        """Amends the exchange's verdict. Gives the question if a person has just approved it."""
         question = await self.question(exchange)
         if question and question.kind == "widen_scope" and await self.ask(exchange, flow, question):
             question = await self.question(exchange)  # going there may be fine, and what it does there not
         if question is None or question.kind == "widen_scope":
-            return False
+            return None
         tainted = question.kind == "taint"
         if tainted and await self._was_typed(exchange, question):
             await self.waive_taint(exchange)
+            typed = question
             question = await self.question(exchange)  # its text is approved, and perhaps not what it does
             if question is None or await self._was_shown(exchange, question):
-                return True
+                return typed
         if not await self.ask(exchange, flow, question):
-            return False
+            return None
         if tainted:
             await self.waive_taint(exchange)
-        return True
+        return question
+
+    async def settle(self, task: Task, question: Question) -> None:
+        with suppress(Unavailable):  # the response is worth more than the right to ask again at once
+            await self._approvals.settle(task, question)
 
     async def waive_taint(self, exchange: Exchange) -> None:
         verdict, task = exchange.verdict, exchange.task

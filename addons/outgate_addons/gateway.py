@@ -61,6 +61,8 @@ class Gateway:
                 stale, call = call, await _dial(exchange, route)
                 stale.release()
                 response, reason = await _send(exchange, call, request)
+            if approved:
+                await self._gate.settle(exchange.task, approved)
             # A response may stream for hours, and the body is no longer needed.
             exchange.request = request = replace(exchange.request, body=b"")
             exchange.free()

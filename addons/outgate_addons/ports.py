@@ -84,6 +84,9 @@ class Approvals(Protocol):
     async def ask(self, task: Task, question: Question, about: Event) -> Objection | None:
         """Wait for a person. None means approved. `about` is the request as events may show it."""
 
+    async def settle(self, task: Task, question: Question) -> None:
+        """The approved request has its response. Until then, a repeat of it is refused."""
+
 
 class Resolver(Protocol):
     async def resolve(self, host: str) -> Sequence[Address]:

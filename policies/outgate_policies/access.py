@@ -3,6 +3,8 @@
 import re
 from dataclasses import replace
 
+from outgate_policies.gate.forms import query_fields
+from outgate_policies.gate.risks import claimed_method
 from outgate_policies.messages import Request
 from outgate_policies.origins import Origin, Url
 from outgate_policies.rules import Rule
@@ -91,4 +93,6 @@ def _only_reads(request: Request) -> bool:
         return False
     if request.method == "OPTIONS":
         return "access-control-request-method" in request.headers
-    return request.method in ("GET", "HEAD")
+    return (
+        request.method in ("GET", "HEAD") and claimed_method(request, query_fields(request)) == request.method
+    )

@@ -9,7 +9,8 @@ from functools import lru_cache
 from html.entities import codepoint2name
 from urllib.parse import quote_plus
 
-from outgate_policies.gate.forms import Syntax, boundary_of, declared_syntax, fields_in
+from outgate_policies.events import REDACTED
+from outgate_policies.gate.forms import Field, Syntax, boundary_of, declared_syntax, fields_in
 from outgate_policies.gate.sensitive import is_password
 from outgate_policies.messages import Headers, Request
 from outgate_policies.origins import Origin
@@ -23,17 +24,21 @@ _AUTHORISATION = frozenset({"authorization", "x-api-key", "api-key", "x-auth-tok
 _HIDES_ECHOES = frozenset({b"accept-encoding", b"range", b"if-range"})
 _LONGEST_SPELLING = 20
 _LEAST_BASE64 = 8
+_MOST_FILLED = 8
 
 
 def grants_at(
     origin: Origin | None, placeholders: Mapping[str, str], credentials: Mapping[str, Credential]
 ) -> tuple[Grant, ...]:
-    granted = ((placeholder, credentials.get(name)) for name, placeholder in placeholders.items())
-    return tuple((placeholder, c) for placeholder, c in granted if c and c.origin == origin)
+    """Every credential of the origin. One that the task was not granted is hidden, but never filled in."""
+    return tuple(
+        (placeholders.get(name, REDACTED), c) for name, c in credentials.items() if c.origin == origin
+    )
 
 
 def fill(request: Request, grants: Sequence[Grant]) -> Request:
     """The request as its origin gets it. A placeholder in any other place than these stays as it is."""
+    grants = [grant for grant in grants if grant[0] != REDACTED]
     fields = [field for field in request.headers.fields if field[0].lower() not in _HIDES_ECHOES]
     if request.method != "TRACE":
         fields = [(name, _fill_header(name.decode().lower(), value, grants)) for name, value in fields]
@@ -61,16 +66,41 @@ def _fill_header(name: str, value: bytes, grants: Sequence[Grant]) -> bytes:
 def _fill_body(request: Request, grants: Sequence[Grant]) -> bytes:
     # Only the declared type counts: a pasted text that looks like a login form is still a paste.
     body, syntax = request.body, declared_syntax(request)
-    if syntax is None or "content-encoding" in request.headers:
+    if syntax is None or not grants or "content-encoding" in request.headers:
         return body
     by_placeholder = dict(grants)
     parts, done = [], 0
     for field in fields_in(body, syntax, boundary_of(request)):
         credential = by_placeholder.get(field.value)
         if credential and (is_password(field.name) or field.name in credential.fields):
+            if not _reads_one_way(request, syntax, field) or len(parts) > 2 * _MOST_FILLED:
+                return body
             parts += [body[done : field.span[0]], _encode(credential.value, syntax) or field.value.encode()]
             done = field.span[1]
     return b"".join([*parts, body[done:]]) if parts else body
+
+
+def _reads_one_way(request: Request, syntax: Syntax, field: Field) -> bool:
+    """Whether every parser takes this for the same field. Otherwise the value might land in a comment."""
+    body, kinds = request.body, request.headers.get_all("content-type")
+    if len(kinds) > 1 or "content-type" in request.headers.get("connection").lower():
+        return False
+    if syntax == "form":
+        return not re.search(rb'["{<\r\n]', body)
+    if syntax == "json":
+        try:
+            json.loads(body.decode())
+        except (ValueError, RecursionError):
+            return False
+        return True
+    delimiter = b"--" + boundary_of(request)
+    head = b'%b\r\nContent-Disposition: form-data; name="%b"\r\n' % (delimiter, field.name.encode())
+    plain = re.escape(head) + rb"(?:Content-Type: text/plain(?:; charset=[\w-]+)?\r\n)?\r\n\Z"
+    before = (b"\r\n" + body[: field.span[0]])[-1024:]
+    return bool(
+        re.fullmatch(r'(?i)multipart/form-data; ?boundary=("?)[\w.=-]+\1', kinds[0])
+        and re.search(rb"\r\n" + plain, before, re.IGNORECASE)
+    )
 
 
 def _encode(value: str, syntax: Syntax) -> bytes | None:

@@ -1,6 +1,7 @@
 """The human gate, judged by what the origin and the resolver received."""
 
 import gzip
+import threading
 
 import httpx
 import pytest
@@ -56,13 +57,14 @@ def test_a_held_request_sends_nothing_until_it_is_approved_and_then_once(task, s
     assert answer(task, approval).status_code == 200
     assert held.result(30).text == "ok"
     assert [request.form for request in shop.requests] == [CARD]
-    assert answer(task, approval).status_code == 404
+    assert answer(task, approval).status_code == 409
     assert [event["status"] for event in task.events(type="approval")] == ["pending", "approved"]
     assert "4242 4242" not in task.proxy.stdout
 
     again = in_background(task.post, shop.url("/checkout", host=host), data=CARD)
     second = prompt(task)
     assert second["id"] != approval["id"]
+    assert "went through a moment ago" in second["summary"]
     answer(task, second, "deny")
     assert reason(again.result(30)) == "denied_by_human"
     assert len(shop.requests) == 1
@@ -111,6 +113,21 @@ def test_a_client_that_gives_up_and_retries_gets_the_answer(task, shop, answered
 
     assert retry.response().text == "ok"
     assert shop.paths == ["/buy"]
+    assert len(task.events(type="approval", status="pending")) == 1
+
+
+def test_a_retry_of_what_was_sent_but_never_answered_is_refused_without_asking(task, shop):
+    done = threading.Event()
+    shop.route("/slow", lambda _: done.wait(30) and "late")
+    head = f"POST /slow HTTP/1.1\r\nHost: {shop.authority}\r\nContent-Length: 1\r\n\r\n7"
+    first = task.tls(shop).send(head)
+    answer(task, prompt(task))
+    eventually(lambda: shop.requests)
+    first.close()
+
+    assert reason(task.tls(shop).send(head).response()) == "needs_human"
+    done.set()
+    assert shop.paths == ["/slow"]
     assert len(task.events(type="approval", status="pending")) == 1
 
 

@@ -109,6 +109,14 @@ def test_another_task_s_placeholder_is_worth_nothing(broker, placeholder, sites,
     assert shop.requests[0].form == {"password": placeholder}
 
 
+def test_a_task_without_the_grant_does_not_see_the_value_either(broker, sites):
+    shop, task = sites[0], broker.task(origins=[sites[0].origin])
+    shop.route("/profile", f"<p>{REAL}</p>")
+
+    assert task.post(shop.url("/profile"), data={"password": "[redacted]"}).text == "<p>[redacted]</p>"
+    assert not shop.saw("c0rrect")
+
+
 def test_a_rotated_file_is_picked_up(task, placeholder, sites, password_file):
     def arrives():
         task.post(sites[0].url("/"), data={"password": placeholder})

@@ -5,7 +5,8 @@ import pytest
 from outgate_policies.access import check_access, https_redirect
 from outgate_policies.messages import Request
 from outgate_policies.policy import Policy
-from outgate_policies.scope import parse_scope
+from outgate_policies.rules import parse_rule
+from outgate_policies.scope import Scope, parse_scope
 
 IMAGE = {"Sec-Fetch-Dest": "image"}
 PREFLIGHT = {"Sec-Fetch-Dest": "empty", "Access-Control-Request-Method": "GET"}
@@ -142,3 +143,15 @@ def test_a_plain_get_is_redirected_where_only_https_is_allowed(method, url, head
         origins=["shop.example", "b.example:8443", "http://plain.shop.example"], assets=["cdn.example"]
     )
     assert https_redirect(Request.make(method, url, headers.items()), allowed) == location
+
+
+@pytest.mark.parametrize(
+    ("target", "headers"), [("/?_method=DELETE", []), ("/", [("X-HTTP-Method-Override", "PUT")])]
+)
+def test_read_only_refuses_a_get_that_stands_for_a_change(target, headers):
+    scope = Scope(origins=(parse_rule("shop.example"),), mode="read-only")
+
+    assert (
+        check_access(Request.make("GET", f"https://shop.example{target}", headers), scope).reason
+        == "read_only"
+    )

@@ -15,6 +15,7 @@ STAND_IN = "Og7-abcdefghijklmnop"
 SHOP = parse_url("https://shop.example").origin
 GRANTS = ((STAND_IN, Credential("shop", SHOP, REAL, ("p",))),)
 FORM = "application/x-www-form-urlencoded"
+MULTIPART = "multipart/form-data; boundary=b"
 
 
 def filled(body="", kind=FORM, headers=(), method="POST", path="/login"):
@@ -71,6 +72,18 @@ def test_authorisation_headers_are_filled():
         {"body": f"comment=x%26password%3D{STAND_IN}"},
         {"body": f"password={STAND_IN}", "kind": "text/plain"},
         {"body": json.dumps({"comment": json.dumps({"password": STAND_IN})}), "kind": "application/json"},
+        {"body": f'{{"comment":"x&password={STAND_IN}&"}}'},
+        {"body": f'a=1&comment=x{{"password":"{STAND_IN}"}}', "kind": "application/json"},
+        {
+            "body": part('name="comment"\r\nContent-Type: text/plain; name="password"', STAND_IN),
+            "kind": MULTIPART,
+        },
+        {"body": part('name="comment"; name="password"', STAND_IN) + "--b--", "kind": MULTIPART},
+        {
+            "body": part('name="comment"', f'\r\n--bX; name="password"\r\n\r\n{STAND_IN}') + "--b--",
+            "kind": MULTIPART,
+        },
+        {"body": part('name="password"', STAND_IN) + "--b--", "kind": f"{MULTIPART}; boundary=c"},
         {"path": f"/login?password={STAND_IN}"},
         {"method": "TRACE", "headers": [("Authorization", STAND_IN)]},
     ],
@@ -97,7 +110,6 @@ def test_a_grant_holds_at_its_exact_origin_only(url):
     credentials = {"shop": GRANTS[0][1]}
 
     assert grants_at(SHOP, {"shop": STAND_IN}, credentials) == GRANTS
-    assert grants_at(SHOP, {}, credentials) == ()
     assert grants_at(parse_url(url).origin, {"shop": STAND_IN}, credentials) == ()
 
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -56,6 +57,12 @@ def test_taint_and_secrets_follow_the_scope_and_canaries_never_do(scope, expecte
     assert outcome(INSIDE, found("secret"), **scope)[0] == expected
     assert outcome(INSIDE, found("canary"), **scope)[0] == "block"
     assert outcome(INSIDE, found("credential_misuse"), **scope)[0] == "block"
+
+
+def test_a_place_that_the_scan_marked_is_redacted_without_a_finding():
+    scan = SimpleNamespace(marked=frozenset({"path"}), problem=None)
+
+    assert describe(INSIDE, decide(INSIDE, SCOPE, scan), "t1").path == "[redacted]"
 
 
 def test_a_leak_is_a_finding_that_would_refuse_by_itself():

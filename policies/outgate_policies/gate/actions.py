@@ -15,7 +15,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, StringConstraints, Vali
 from outgate_policies.gate import wording
 from outgate_policies.gate.forms import Field, body_fields, query_fields
 from outgate_policies.gate.questions import Question, question_for
-from outgate_policies.gate.risks import Risk, RiskRule, classify
+from outgate_policies.gate.risks import HARMLESS, Risk, RiskRule, classify
 from outgate_policies.limits import Limits
 from outgate_policies.messages import Request
 from outgate_policies.origins import Url
@@ -29,11 +29,10 @@ type Name = Literal[
 type Address = Annotated[str, StringConstraints(max_length=1 << 16)]
 type Method = Annotated[str, StringConstraints(pattern=r"^[A-Za-z-]{1,32}$")]
 
-HARMLESS = ("read", "search")
 NAVIGATION = (("sec-fetch-dest", "document"), ("sec-fetch-mode", "navigate"))
 _MOST_FIELDS = 2000
 _SCRIPTED = Request.make("POST", "https://page.invalid/", [("sec-fetch-dest", "empty")])
-_NAMES_AN_EFFECT = Field("delete", "1", (0, 0))
+_NAMES_AN_EFFECT = Field("delete", "1", (0, 0), in_query=True)
 _MISPLACED = Objection(Reason.CREDENTIAL_MISUSE, "The field is not one that this credential may go into.")
 _NO_UPLOADS = Objection(Reason.READ_ONLY, "This task may only read, so it may give no file to a page.")
 

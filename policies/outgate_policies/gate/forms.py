@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -17,6 +18,7 @@ _JSON_TOKEN = re.compile(rb"(" + _STRING + rb")(\s*+:)?|([{}])|(-?\d[\d.eE+-]*+|
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[{\[]")
 _BOUNDARY = re.compile(r'boundary=(?:"([^"]+)"|([^;\s]+))', re.IGNORECASE)
 _PARAMETER = re.compile(rb';\s*(name|filename)\*?=(?:"([^"\r\n]*)"|([^;\s]*))', re.IGNORECASE)
+_DISPOSITION = re.compile(rb"^content-disposition:.*(?:\n[ \t].*)*", re.IGNORECASE | re.MULTILINE)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_a-zA-Z]+|2fa")
 _NAME_CHARACTERS = 200
 _PART_HEAD_BYTES = 8192
@@ -30,6 +32,7 @@ class Field(NamedTuple):
     span: tuple[int, int]
     """The bytes of the value as sent, with the quotes of a JSON string."""
     filename: str | None = None
+    in_query: bool = False
 
 
 def declared_syntax(request: Request) -> Syntax | None:
@@ -47,16 +50,18 @@ def boundary_of(request: Request) -> bytes:
 
 
 def query_fields(request: Request) -> Iterator[Field]:
-    return _form(request.target.partition(b"?")[2])
+    return _form(request.target.partition(b"?")[2], in_query=True)
 
 
 def body_fields(request: Request, body: bytes) -> Iterator[Field]:
     """`body` is the request's, with its Content-Encoding undone."""
     syntax = declared_syntax(request)
-    # Pages send JSON as text/plain to avoid a preflight, and origins read it all the same.
-    if syntax != "multipart" and _JSON_START.match(body):
-        syntax = "json"
-    return fields_in(body, syntax, boundary_of(request))
+    # Pages send JSON under other types, and some origins read it all the same. Both readings count.
+    if syntax != "json" and _JSON_START.match(body):
+        yield from _json(body)
+        if syntax == "form" and b"=" not in body:
+            return
+    yield from fields_in(body, syntax, boundary_of(request))
 
 
 def fields_in(body: bytes, syntax: Syntax | None, boundary: bytes) -> Iterator[Field]:
@@ -78,10 +83,10 @@ def words(name: str) -> tuple[str, ...]:
     return _words(name[-_NAME_CHARACTERS:])
 
 
-def _form(data: bytes) -> Iterator[Field]:
+def _form(data: bytes, *, in_query: bool = False) -> Iterator[Field]:
     for pair in _PAIR.finditer(data):
         span = pair.span(2) if pair[2] is not None else (pair.end(), pair.end())
-        yield Field(_unquote(pair[1]), _unquote(pair[2] or b""), span)
+        yield Field(_unquote(pair[1]), _unquote(pair[2] or b""), span, None, in_query)
 
 
 def _unquote(data: bytes) -> str:
@@ -115,19 +120,16 @@ def _string(quoted: bytes) -> str:
 
 
 def _multipart(data: bytes, boundary: bytes) -> Iterator[Field]:
-    delimiter = b"--" + boundary
-    start = data.find(delimiter)
-    while start >= 0:
-        start += len(delimiter)
-        following = data.find(b"\n" + delimiter, start)
-        end = len(data) if following < 0 else following - (data[following - 1] == ord("\r"))
+    delimiters = re.finditer(rb"(?:\A|\r?\n)--" + re.escape(boundary) + rb"(?:--|[ \t]*+(?=\r?\n))", data)
+    edges = chain((found.span() for found in delimiters), [(len(data), len(data))])
+    for (_, start), (end, _) in pairwise(edges):
         if blank := re.search(rb"\n\r?\n", data[start : min(end + 2, start + _PART_HEAD_BYTES)]):
             head, first = data[start : start + blank.start()], min(start + blank.end(), end)
             given = {
                 key.lower(): (quoted or bare).decode(errors="replace")
-                for key, quoted, bare in _PARAMETER.findall(head)
+                for key, quoted, bare in _PARAMETER.findall(b"".join(_DISPOSITION.findall(head)))
             }
-            filename = given.get(b"filename")
-            value = "" if filename is not None else data[first:end].decode(errors="replace")
+            # Many origins read a part with an empty file name as an ordinary field.
+            filename = given.get(b"filename") or None
+            value = "" if filename else data[first:end].decode(errors="replace")
             yield Field(given.get(b"name", ""), value, (first, end), filename)
-        start = following + 1 if following >= 0 else -1

@@ -10,7 +10,7 @@ from outgate_policies.addresses import is_private
 from outgate_policies.decide import decide
 from outgate_policies.gate import wording
 from outgate_policies.gate.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
-from outgate_policies.gate.risks import Risk, RiskRule, classify, is_background
+from outgate_policies.gate.risks import HARMLESS, Risk, RiskRule, classify, is_background
 from outgate_policies.gate.sensitive import card_in, is_code
 from outgate_policies.leaks import Scan, plain_body
 from outgate_policies.limits import Limits
@@ -23,10 +23,10 @@ from outgate_policies.verdict import Objection, Reason, Verdict
 type Kind = Literal["widen_scope", "action", "taint", "sensitive_field"]
 
 _CLASSIFIED_FIELDS = 2000
-# What a client changes when it repeats a request, and no origin acts on.
+# What a client changes when it repeats a request, without changing what it asks for.
 _VOLATILE = frozenset(
     b"cache-control pragma priority content-length connection proxy-connection sec-fetch-user sec-fetch-site "
-    b"traceparent tracestate sentry-trace baggage x-request-id".split()
+    b"cookie referer traceparent tracestate sentry-trace baggage x-request-id".split()
 )
 
 
@@ -44,7 +44,9 @@ class Question:
     def unanswered(self) -> Objection:
         """The objection where there is nobody to ask."""
         if self.kind == "sensitive_field":
-            return Objection(Reason.NEEDS_HUMAN, "It holds a card number or a one-time code.")
+            return Objection(
+                Reason.NEEDS_HUMAN, "It holds a card number or a one-time code, and nobody is on call."
+            )
         return Objection(Reason.NEEDS_HUMAN, f"Its risk class is {self.risk}.")
 
 
@@ -96,16 +98,14 @@ def _may_widen(request: Request, origin: Origin) -> bool:
 def _about_action(
     request: Request, url: Url, scope: Scope, verdict: Verdict, risks: Iterable[RiskRule], limits: Limits
 ) -> Question | None:
-    body, typed = plain_body(request, limits.decoded_bytes), not is_background(request)
+    body = plain_body(request, limits.decoded_bytes)
+    typed = not is_background(request) and declared_syntax(request) != "json"
     fields: list[Field] = []
     count, card, code, named = 0, None, False, False
-    for in_body, each in chain(
-        ((False, each) for each in query_fields(request)),
-        ((True, each) for each in body_fields(request, body)),
-    ):
-        card = card or card_in(each, typed=typed and in_body)
-        code = code or is_code(each, typed=typed and in_body)
-        named, count = named or in_body, count + 1
+    for each in chain(query_fields(request), body_fields(request, body)):
+        card = card or card_in(each, typed=typed and not each.in_query)
+        code = code or is_code(each, typed=typed and not each.in_query)
+        named, count = named or not each.in_query, count + 1
         if count <= _CLASSIFIED_FIELDS:
             fields.append(each)
     sensitive = bool(card or code) and scope.sensitive_fields == "human"
@@ -113,13 +113,13 @@ def _about_action(
         return None
 
     risk = classify(request, url, fields, risks)
-    if count > _CLASSIFIED_FIELDS and risk in ("read", "search"):
+    if count > _CLASSIFIED_FIELDS and risk in HARMLESS:
         risk = "submit"  # the field that names the effect may be among those not looked at
     if card and risk in ("read", "submit"):
         risk = "purchase"
     tainted = [] if verdict.passes else [f for f in verdict.findings if f.reason is Reason.TAINT]
     kind: Kind = "taint" if tainted else "sensitive_field" if sensitive else "action"
-    if kind == "action" and risk in ("read", "search"):
+    if kind == "action" and risk in HARMLESS:
         return None
     words = wording.action(request.method, url, risk, fields, b"" if named else body, card, code, tainted)
     return Question(kind, risk, url.origin, *words, _fingerprint(request, [f.text for f in tainted]))

@@ -2,13 +2,14 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from importlib import resources
 from itertools import pairwise
 from typing import Literal
 from urllib.parse import unquote
 
+from outgate_policies.gate import graphql
 from outgate_policies.gate.forms import Field, words
 from outgate_policies.messages import Request
 from outgate_policies.origins import Url
@@ -17,18 +18,20 @@ from outgate_policies.rules import Rule
 type Risk = Literal[
     "read", "search", "submit", "purchase", "send", "delete", "change_settings", "accept_terms", "upload"
 ]
+HARMLESS: tuple[Risk, ...] = ("read", "search")
 
 _TABLE = tomllib.loads(resources.files(__package__).joinpath("risks.toml").read_text())
-_ACTION_FIELDS, _FORGERY_TOKENS, _SEARCH_FIELDS = (
-    frozenset(_TABLE[key]) for key in ("action_fields", "forgery_tokens", "search_fields")
+_ACTION_FIELDS, _FORGERY_TOKENS, _SEARCH_FIELDS, _SEARCH_OPTIONS, _NOUNS = (
+    frozenset(_TABLE[key])
+    for key in ("action_fields", "forgery_tokens", "search_fields", "search_options", "nouns")
 )
 _SEARCH, _READ, _BACKGROUND = (frozenset(_TABLE[key]["actions"]) for key in ("search", "read", "background"))
 _EFFECTS: list[tuple[Risk, frozenset[str], frozenset[str]]] = [
     (row["risk"], frozenset(row["actions"]), frozenset(row["fields"])) for row in _TABLE["effects"]
 ]
 _OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
-_GRAPHQL = re.compile(r"\s*(?:#.*\s*)*(?:\{|(?:query|mutation|subscription|fragment)\b)")
-_MUTATION = re.compile(r"\bmutation\b([^{(]{0,200}+)[^{]{0,4000}+\{([^({]{0,200})")
+_READS_TWO_WAYS = re.compile(r"//|;|%2f|%5c", re.IGNORECASE)
+_DRAFTS = frozenset({"autosave", "draft", "drafts"})
 _FILE_TYPES = ("image/", "video/", "audio/", "application/pdf", "application/zip")
 
 
@@ -42,32 +45,29 @@ class RiskRule:
     fields: tuple[str, ...] = ()
     """Each is `name` or `name=value`."""
 
-    def matches(self, method: str, url: Url, fields: Sequence[Field]) -> bool:
+    def matches(self, methods: Iterable[str], url: Url, fields: Sequence[Field]) -> bool:
+        """`methods` are the request's own, and any that it claims. Doubt counts towards asking."""
+        asks = self.risk not in HARMLESS
         return any(
             (self.any_origin or rule.covers(url.origin))
-            and rule.admits_method(method)
-            and rule.admits_path(url.path)
+            and (any if asks else all)(map(rule.admits_method, methods))
+            and (rule.admits_path(url.path) or (asks and bool(_READS_TWO_WAYS.search(url.path))))
             for rule in self.rules
-        ) and all(_has(wanted, fields) for wanted in self.fields)
+        ) and all(_has(wanted, fields, any if asks else all) for wanted in self.fields)
 
 
 def classify(request: Request, url: Url, fields: Sequence[Field], rules: Iterable[RiskRule] = ()) -> Risk:
     """`fields` are those of the query and the body."""
-    method = _method(request, fields)
+    method = claimed_method(request, fields)
     for rule in rules:
-        if rule.matches(method, url, fields):
+        if rule.matches((request.method, method), url, fields):
             return rule.risk
     if method == "DELETE":
         return "delete"
 
     segments = [segment for segment in unquote(url.path).split("/") if words(segment)]
-    operations = [field.value for field in fields if _is_graphql(field)]
-    mutations = [" ".join(found) for text in operations for found in _MUTATION.findall(text)]
-    in_path, stated = _terms(segments), _terms([*_stated_actions(fields), *mutations])
-    names = {
-        end for field in fields if field.value and field.name.count(".") < 2 for end in _ends(field.name)
-    }
-
+    in_path, stated = _terms(segments), _terms(_stated_actions(fields))
+    names = {end for f in fields if f.value and f.name.count(".") < 2 for end in _ends(f.name)}
     if method in ("GET", "HEAD", "OPTIONS"):
         guarded = method == "GET" and names & _FORGERY_TOKENS
         if guarded and _effect(_terms(segments[-2:]) | stated, names) == "delete":
@@ -76,26 +76,41 @@ def classify(request: Request, url: Url, fields: Sequence[Field], rules: Iterabl
     if any(field.filename for field in fields) or request.headers.get("content-type").startswith(_FILE_TYPES):
         return "upload"
 
-    background = is_background(request)
-    if not any("mutation" in text for text in operations) or mutations:
-        # The most specific word decides: `/orders/search` searches. A harmless field cannot excuse a path
-        # that names an effect, since anyone can add a field.
-        last = _terms(segments[-1:])
-        if not _effect(last | stated, set()) and (harmless := _harmless(last, method, background)):
-            return harmless
-        if not _effect(in_path, set()):
-            if operations and not mutations:
-                return "read"
-            if not _effect(stated, set()) and (harmless := _harmless(stated | in_path, method, background)):
+    # Anyone can add a harmless word, so none excuses a verb in the path.
+    background, body = is_background(request), [field for field in fields if not field.in_query]
+    if not _effect(in_path - _NOUNS):
+        if graphql.is_envelope(body):
+            in_query = _effect(
+                _terms(_stated_actions([f for f in fields if f.in_query and f.name != "operationName"]))
+            )
+            return in_query or _of_graphql(graphql.mutations(body), stated, background)
+        quiet = (_BACKGROUND if method == "POST" else _DRAFTS) if background else frozenset()
+        # A beacon that reports `add_to_cart` adds nothing to a cart.
+        where = _terms(segments[-1:]) if in_path & _NOUNS else in_path
+        if where & quiet and not _effect(where) and _effect(stated) != "delete":
+            return "read"
+        if method == "POST" and not _effect(stated):
+            if harmless := _harmless({"".join(words(segment)) for segment in segments[-1:]}):
+                return harmless
+            if not _effect(in_path, names) and (harmless := "read" if stated & quiet else _harmless(stated)):
                 return harmless
 
     if effect := _effect(in_path | stated, names):
         return effect
-    if operations or method != "POST":
+    if method != "POST":
         return "submit"
-    if names & _SEARCH_FIELDS and all(len(field.value) < 200 for field in fields):
+    filled = {"".join(words(field.name)) for field in body if field.value}
+    if filled & _SEARCH_FIELDS and filled <= _SEARCH_FIELDS | _SEARCH_OPTIONS | _FORGERY_TOKENS:
         return "search"
     return "read" if background else "submit"
+
+
+def _of_graphql(mutations: list[str] | None, stated: set[str], background: bool) -> Risk:
+    if mutations is None:  # only its name is known, and `ProductReviews` reviews nothing
+        return _effect(stated - _NOUNS) or ("read" if background else "submit")
+    if effect := _effect(_terms(mutations)) or (_effect(stated - _NOUNS) if mutations else None):
+        return effect
+    return "read" if all(background and _terms([name]) & _BACKGROUND for name in mutations) else "submit"
 
 
 def is_background(request: Request) -> bool:
@@ -107,7 +122,7 @@ def is_background(request: Request) -> bool:
     return browser and "text/html" not in headers.get("accept")
 
 
-def _method(request: Request, fields: Sequence[Field]) -> str:
+def claimed_method(request: Request, fields: Iterable[Field]) -> str:
     """Frameworks let a POST stand for a stronger method. It never counts as a weaker one."""
     claimed = [request.headers.get(name) for name in _OVERRIDES]
     claimed += [field.value for field in fields if field.name == "_method"]
@@ -117,15 +132,12 @@ def _method(request: Request, fields: Sequence[Field]) -> str:
     return request.method.upper()
 
 
-def _effect(actions: set[str], names: set[str]) -> Risk | None:
+def _effect(actions: Set[str], names: Set[str] = frozenset()) -> Risk | None:
     return next((risk for risk, verbs, fields in _EFFECTS if actions & verbs or names & fields), None)
 
 
-def _harmless(actions: set[str], method: str, background: bool) -> Risk | None:
-    if method == "POST" and actions & _SEARCH:
-        return "search"
-    quiet = background and actions & (_BACKGROUND if method == "POST" else {"autosave", "draft", "drafts"})
-    return "read" if quiet or (method == "POST" and actions & _READ) else None
+def _harmless(actions: set[str]) -> Risk | None:
+    return "search" if actions & _SEARCH else "read" if actions & _READ else None
 
 
 def _stated_actions(fields: Sequence[Field]) -> Iterable[str]:
@@ -135,10 +147,6 @@ def _stated_actions(fields: Sequence[Field]) -> Iterable[str]:
             yield field.value
         elif len(parts) > 1 and parts[0] in _ACTION_FIELDS and "[" in field.name:
             yield " ".join(parts[1:])  # a button named `do[save]`
-
-
-def _is_graphql(field: Field) -> bool:
-    return field.name == "query" and "{" in field.value and bool(_GRAPHQL.match(field.value[:2000]))
 
 
 def _terms(texts: Iterable[str]) -> set[str]:
@@ -154,8 +162,8 @@ def _ends(name: str) -> set[str]:
     return {"".join(parts[-count:]) for count in (1, 2, 3)}
 
 
-def _has(wanted: str, fields: Sequence[Field]) -> bool:
+def _has(wanted: str, fields: Sequence[Field], enough: Callable[[Iterable[bool]], bool]) -> bool:
+    """Origins differ on which of a repeated field they take, hence `enough`."""
     name, equals, value = wanted.partition("=")
     given = [field.value for field in fields if field.name == name]
-    # Every one of a repeated field, since origins differ on which they take.
-    return bool(given) and (not equals or all(each == value for each in given))
+    return bool(given) and (not equals or enough(each == value for each in given))

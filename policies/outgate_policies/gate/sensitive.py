@@ -1,16 +1,22 @@
 """Fields that hold a card number, a one-time code or a password."""
 
 import re
+from collections.abc import Iterator
 
 from outgate_policies.gate.forms import Field, words
 
-_DIGITS = re.compile(r"(?<![\w.-])[2-6]\d{3}(?:[ -]?\d){9,15}(?![\w-]|\.\d)")
+# Looks ahead, since a card may start within a longer run of digits, or be followed by its expiry date.
+_DIGITS = re.compile(r"(?<![\w.-])(?=([2-6]\d{3}(?:[ -]?\d){9,15}))")
+_RUNS_ON = re.compile(r"\w|[.-]\w")
+_GROUPED = re.compile(r"\d{4}([ -])\d{4,6}\1\d{4}")
 _ISSUED = re.compile(
     r"4(?:\d{12}|\d{15}|\d{18})|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:35|6[0245])\d{14,17}",
     re.ASCII,
 )
 _CARD_WORDS = frozenset({"card", "cc", "pan", "ccnum", "cardnumber", "creditcard", "ccnumber", "cardno"})
-_IDENTIFIERS = frozenset({"id", "ids", "uid", "ts", "time", "timestamp", "nonce", "sku", "ean", "tracking"})
+_IDENTIFIERS = frozenset(
+    {"id", "ids", "uid", "ts", "time", "timestamp", "nonce", "sku", "ean", "tracking", "order"}
+)
 _CODE = re.compile(r"\d(?:[ -]?\d){3,7}")
 _CODE_WORDS = frozenset({"otp", "totp", "hotp", "2fa", "mfa", "tan", "passcode", "onetimecode", "twofactor"})
 _CODE_KINDS = frozenset(
@@ -26,13 +32,18 @@ _HIDDEN = _PASSWORDS | _CODE_WORDS | {"cvv", "cvc", "csc", "pin", "secret", "tok
 
 def card_in(field: Field, *, typed: bool) -> str | None:
     """The digits of a card number. One long number in ten passes Luhn's check, so outside a form that
-    someone `typed` into, the field's name must speak of a card too."""
+    someone `typed` into, the field's name or its groups must show a card too."""
     if len(field.value) < 13:
         return None
     parts = words(field.name)
-    if _CARD_WORDS.isdisjoint(parts) and (not typed or not _IDENTIFIERS.isdisjoint(parts[-1:])):
+    named = not _CARD_WORDS.isdisjoint(parts) or parts[-1:] == ("number",)
+    if _is_identifier(parts) or not (named or typed or _GROUPED.search(field.value)):
         return None
-    return next(filter(None, (_card(run[0]) for run in _DIGITS.finditer(field.value))), None)
+    return next((card for _, _, card in _cards(field.value)), None)
+
+
+def _is_identifier(parts: tuple[str, ...]) -> bool:
+    return not _IDENTIFIERS.isdisjoint(parts[-2:-1] if parts[-1:] == ("number",) else parts[-1:])
 
 
 def is_code(field: Field, *, typed: bool) -> bool:
@@ -60,7 +71,24 @@ def is_hidden(field: Field) -> bool:
 
 
 def mask_cards(text: str) -> str:
-    return _DIGITS.sub(lambda run: f"[card ending {card[-4:]}]" if (card := _card(run[0])) else run[0], text)
+    parts, done = [], 0
+    for start, end, card in _cards(text):
+        parts += [text[done:start], f"[card ending {card[-4:]}]"]
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
+
+
+def _cards(text: str) -> Iterator[tuple[int, int, str]]:
+    for run in _DIGITS.finditer(text):
+        start = run.start(1)
+        for end in range(run.end(1), start + 12, -1):
+            if (
+                text[end - 1].isdecimal()
+                and not _RUNS_ON.match(text, end)
+                and (card := _card(text[start:end]))
+            ):
+                yield start, end, card
+                break
 
 
 def _card(run: str) -> str | None:

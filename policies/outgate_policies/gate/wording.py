@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from outgate_policies.gate.forms import Field, words
 from outgate_policies.gate.risks import Risk
-from outgate_policies.gate.sensitive import is_code, is_hidden, mask_cards
+from outgate_policies.gate.sensitive import is_code, is_hidden, is_password, mask_cards
 from outgate_policies.origins import Origin, Url
 from outgate_policies.verdict import Finding
 
@@ -68,12 +68,14 @@ def action(
     tainted: Sequence[Finding],
 ) -> tuple[str, list[Quote]]:
     """`unnamed` is a body that has no fields."""
-    hidden = [field.value for field in fields if len(field.value) > 3 and _is_masked(field)][:_SHOWN_FIELDS]
-    hidden += [found.text.strip() for found in tainted if _BARE_CODE.fullmatch(found.text)]
+    codes = [found.text.strip() for found in tainted if _BARE_CODE.fullmatch(found.text)]
+    secrets = [
+        f.value for f in fields if len(f.value) > 3 and (is_password(f.name) or is_code(f, typed=True))
+    ]
 
-    def show(text: str, limit: int = _SHOWN_CHARACTERS) -> str:
+    def show(text: str, limit: int = _SHOWN_CHARACTERS, hidden: Sequence[str] = ()) -> str:
         head = mask_cards(text[: 2 * limit])
-        for value in hidden:  # a password may be repeated in a field with an innocent name
+        for value in (*codes, *hidden[:_SHOWN_FIELDS]):
             head = head.replace(value, MASK)
         return visible(head + text[2 * limit :], limit)
 
@@ -94,8 +96,16 @@ def action(
             summary += f". It holds text read on {where}: {_quoted(show(text, _SUMMARY_CHARACTERS))}"
     filled = [field for field in fields if field.value or field.filename]
     for field in filled[:_SHOWN_FIELDS]:
-        value = MASK if _is_masked(field) else show(field.filename or field.value)
+        value = MASK if _is_masked(field) else show(field.filename or field.value, hidden=secrets)
         quotes.append(Quote("File" if field.filename else "Field", f"{show(field.name, 80)} = {value}"))
+    if empty := [field.name for field in fields if not (field.value or field.filename)]:
+        quotes.append(Quote("Empty fields", show(", ".join(empty))))
+    # Otherwise an agent could hide any value by also putting it in a password field.
+    shown = [
+        field.value[: 2 * _SHOWN_CHARACTERS] for field in filled[:_SHOWN_FIELDS] if not _is_masked(field)
+    ]
+    if any(secret in value for secret in secrets[:_SHOWN_FIELDS] for value in shown):
+        summary += ". Take care: another field repeats its password or code, and is masked too"
     if len(filled) > _SHOWN_FIELDS:
         summary += f". {len(filled) - _SHOWN_FIELDS} of its fields are not shown"
     if unnamed:

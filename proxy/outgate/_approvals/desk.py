@@ -1,7 +1,8 @@
 """Asking and answering.
 
 One document stands for one request, whoever repeats it. It is pending until its deadline. Approved, it waits
-for one request to remove it, so that of any number of copies only one is sent. Denied, it stays.
+for one request to mark it sent, so that of any number of copies only one is. Only once that request has its
+response is it done, and may be asked for again. Denied, it stays.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ from dataclasses import replace
 
 import orjson
 
-from outgate._approvals.records import Approval, Seal
+from outgate._approvals.records import Approval, Seal, Status
 from outgate._state import StateDir
 from outgate._store import Document, Store
 from outgate._tasks import TaskRegistry
@@ -31,7 +32,9 @@ _WIDENED_SECONDS = 10
 _PASS_SECONDS = 15 * 60
 
 _TOO_OFTEN = Objection(Reason.RATE_LIMITED, "The task asks more often than limits.approvals_per_minute.")
-_TAKEN = Objection(Reason.NEEDS_HUMAN, "The approval was for one request, and an identical one has used it.")
+_TAKEN = Objection(
+    Reason.NEEDS_HUMAN, "An identical request was approved and sent, and may have had its effect."
+)
 _LOST = "This answer did not count: another came first, or the deadline passed."
 
 
@@ -60,26 +63,35 @@ class ApprovalDesk:
             approval, document = await self._read(key)
             if waited_for and (approval is None or approval.id != waited_for.id):
                 return Objection(Reason.APPROVAL_TIMEOUT) if time.time() >= waited_for.deadline else _TAKEN
-            if approval is None or document is None:
+            if approval and approval.status in ("sent", "done") and waited_for:
+                return _TAKEN
+            if approval is None or document is None or approval.status == "done":
                 if not await self._raise_once(key, task, question, about, document):
                     return _TOO_OFTEN
                 continue
             waited_for = approval
             if approval.status == "denied":
                 return Objection(Reason.DENIED_BY_HUMAN)
+            if approval.status == "sent":
+                return _TAKEN
             if approval.status == "approved":
-                if approval.kind == "widen_scope":
-                    return None
-                return None if await self._store.delete(_APPROVALS, key, version=document.version) else _TAKEN
+                used = approval.kind == "widen_scope" or await self._mark(key, approval, document, "sent")
+                return None if used else _TAKEN
             with suppress(TimeoutError):  # the answer may come through another replica
                 await asyncio.wait_for(answered.wait(), _POLL_SECONDS)
         return standing
+
+    async def settle(self, task: Task, question: Question) -> None:
+        key = self._seal.key_of(task.id, question)
+        approval, document = await self._read(key)
+        if approval and document and approval.status == "sent":
+            await self._mark(key, approval, document, "done")
 
     async def pose(self, task: Task, question: Question, about: Event) -> str | Objection:
         key = self._seal.key_of(task.id, question)
         while True:
             approval, document = await self._read(key)
-            if approval:
+            if approval and approval.status != "done":
                 return Objection(Reason.DENIED_BY_HUMAN) if approval.status == "denied" else approval.id
             if not await self._raise_once(key, task, question, about, document):
                 return _TOO_OFTEN
@@ -136,6 +148,13 @@ class ApprovalDesk:
         self._answered = asyncio.Event()
         return answered
 
+    async def _mark(self, key: str, approval: Approval, document: Document, status: Status) -> bool:
+        sealed = self._seal.close(key, replace(approval, status=status))
+        until = time.time() + self._registry.policy.limits.approval_seconds
+        return bool(
+            await self._store.put(_APPROVALS, key, sealed, replaces=document.version, expires_at=until)
+        )
+
     async def _raise_once(
         self, key: str, task: Task, question: Question, about: Event, old: Document | None
     ) -> bool:
@@ -162,7 +181,7 @@ class ApprovalDesk:
             {"method": about.method, "origin": about.origin, "path": about.path},
             now,
             now + self._registry.policy.limits.approval_seconds,
-            question.summary,
+            question.summary + (". The same request went through a moment ago" if old else ""),
             [(label, text) for label, text in question.quotes],
         )
         sealed, version = self._seal.close(key, approval), old.version if old else None

@@ -13,6 +13,8 @@ from outgate._state import StateDir
 from outgate_policies.gate.questions import Kind, Question
 from outgate_policies.gate.risks import Risk
 
+type Status = Literal["pending", "approved", "denied", "sent", "done"]
+
 
 @dataclass(frozen=True)
 class Approval:
@@ -27,7 +29,7 @@ class Approval:
     deadline: float
     summary: str = field(repr=False)
     quotes: list[tuple[str, str]] = field(repr=False)
-    status: Literal["pending", "approved", "denied"] = "pending"
+    status: Status = "pending"
 
 
 class Seal:

@@ -75,6 +75,8 @@ def test_passwords_and_codes_are_masked_wherever_they_stand():
         {"number": "4242424242424242"},
         {"note": f"charge {CARD} please"},
         {"pan": "3782-822463-10005"},
+        {"card": "4242424242424242 12/28"},
+        {"note": f"2024 {CARD} 123"},
         {"otp": "4815"},
         {"verificationCode": "481 516"},
         {"code": "48151623"},
@@ -90,6 +92,7 @@ def test_cards_and_codes_need_a_person_even_with_nobody_on_call(fields):
     [
         {"number": "4242424242424241"},
         {"order_id": "4242424242424242"},
+        {"order_number": "4242424242424242"},
         {"zip_code": "481516"},
         {"code": "SUMMER"},
         {"lat": "48.4242424242424242"},
@@ -134,6 +137,38 @@ def test_page_text_cannot_pass_for_outgate_s_words():
     assert shown(question).isprintable()
 
 
+def test_a_card_is_masked_whatever_follows_it():
+    assert "= [card ending 4242] 12/28" in shown(ask(form(note=f"{CARD} 12/28")))
+
+
+def test_a_hidden_field_hides_nothing_else():
+    link = "https://mail.example/reset/Zk3q9XvB7TnLw2Rd"
+
+    assert "to = DE8937" in shown(ask(form(to="DE8937", csrf="DE8937")))
+    assert "repeats its password" in ask(form(to="DE8937", password="DE8937")).summary
+    assert link in ask(form(text=link, password=link), findings=[taint(link)]).summary
+    assert "do[delete]" in shown(ask(form(**{"do[delete]": ""})))
+
+
+def test_a_body_with_two_readings_is_judged_and_shown_in_both():
+    def raw(body, kind=FORM):
+        return Request.make("POST", "https://shop.example/step", [kind], body.encode())
+
+    part = f'--b\r\nContent-Disposition: form-data; name="n"; filename=""\r\n\r\n{CARD}\r\n--b--'
+
+    assert "total 1.00 or 9999" in ask(raw('{"total":"1.00","csrf":"&total=9999&"}')).summary
+    assert ask(raw('{"a":"b"}&otp=123456'), ALONE).kind == "sensitive_field"
+    assert (
+        ask(raw(part, ("Content-Type", "multipart/form-data; boundary=b")), ALONE).kind == "sensitive_field"
+    )
+
+
+def test_an_api_client_s_numbers_need_nobody():
+    body = b'{"code": 404001, "cursor": "4000000000000000006"}'
+
+    assert ask(Request.make("POST", "https://shop.example/x", FETCH[:1], body), ALONE) is None
+
+
 def test_a_decoy_total_does_not_hide_the_real_one():
     assert "total 1.00 or 999.00" in ask(form("/pay", total="1.00", amount="999.00")).summary
 
@@ -173,7 +208,8 @@ def test_only_the_same_request_has_the_same_fingerprint():
     assert ask(form(a="1", headers=[("Cache-Control", "max-age=0")])).fingerprint == first
     assert ask(form(a="2")).fingerprint != first
     assert ask(form("/step?b", a="1")).fingerprint != first
-    assert ask(form(a="1", headers=[("Cookie", "user=other")])).fingerprint != first
+    assert ask(form(a="1", headers=[("Cookie", "visits=2")])).fingerprint == first
+    assert ask(form(a="1", headers=[("Authorization", "other")])).fingerprint != first
     assert ask(multipart("AAA", 100)).fingerprint == ask(multipart("BBB", 100)).fingerprint
     assert ask(multipart("100", 100)).fingerprint != ask(multipart("999", 999)).fingerprint
 

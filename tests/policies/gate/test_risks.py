@@ -32,6 +32,10 @@ def risk(line, body="", dest=FORM, headers=(), rules=(), host="shop.example"):
         ("POST /api/orders/search", {"status": "open"}, FETCH, "search"),
         ("POST /ajax.php", "call=qsearch&q=lap", FETCH, "search"),
         ("POST /edit", "x=1", FORM, "submit"),
+        ("POST /repo/_edit/main/README.markdown", "text=x", FETCH, "submit"),
+        ("POST /account?s=1", "email=x", FORM, "submit"),
+        ("POST /account", "email=x&q=1", FORM, "submit"),
+        ("POST /account?do=get", "new_password=x", FORM, "change_settings"),
         ("POST /anything", "name=x", FORM, "submit"),
         ("POST /anything", {"name": "x"}, API, "submit"),
         ("POST /page.php", "text=x&do[preview]=1", FORM, "read"),
@@ -68,6 +72,9 @@ def test_a_request_is_classed_by_its_structure(line, body, dest, expected):
         ("POST /ajax.php", "call=lock&text=Dear"),
         ("POST /graphql", {"query": "query Orders { orders { id canDelete } }"}),
         ("POST /graphql", {"query": "mutation { trackImpression(id: 1) }"}),
+        ("POST /orders/graphql", {"query": "{ orders { id } } # not a mutation"}),
+        ("POST /graphql", {"operationName": "ProductReviews", "variables": {"id": 1}}),
+        ("POST /api/analytics/event", {"action": "add_to_cart"}),
     ],
 )
 def test_background_traffic_is_reading(line, body):
@@ -79,6 +86,9 @@ def test_background_traffic_is_reading(line, body):
     [
         ("mutation Harmless { deleteRepository(id: 1) { id } }", "delete"),
         ("mutation($n: In = {a: 1}) { frobnicate(n: $n) }", "submit"),
+        ("mutation { a: getThing(id: 1) { id } track: deleteUser(id: 1) { id } }", "delete"),
+        ("mutation { trackView log: frobnicate }", "submit"),
+        ("mutation { ...F } fragment F on Mutation { frobnicate }", "submit"),
         ("query A { a } mutation B { checkout { id } }", "purchase"),
     ],
 )
@@ -94,6 +104,10 @@ def test_a_graphql_mutation_is_a_change(query, expected):
         ("POST /account/delete?query=%7Bme%7D", "", ()),
         ("POST /account/%64elete", "", ()),
         ("POST /search", "action=delete", ()),
+        ("POST /repo/_delete/main/list.txt", "", ()),
+        ("POST /repo/_delete/main/search", "", ()),
+        ("POST /index.php?query=%7Ba%7D", "action=delete", ()),
+        ("POST /index.php?action=delete", "query=%7Ba%7D", ()),
         ("POST /account/delete", "_method=GET", ()),
         ("POST /search", "q=x", [("X-HTTP-Method-Override", "DELETE")]),
     ],
@@ -111,6 +125,9 @@ def test_a_policy_extends_and_overrides_the_table_per_origin():
 
     assert risk("GET /one-click/7", rules=rules) == "purchase"
     assert risk("GET /one-click/7", rules=rules, host="other.example") == "read"
+    assert risk("GET /one-click/7%2F", rules=rules) == risk("GET //one-click/7", rules=rules) == "purchase"
+    assert risk("POST /draft", "_method=PUT", FETCH, rules=[RiskRule("send", rules[1].rules)]) == "send"
+    assert risk("POST /page", "do=edit&_method=DELETE", rules=rules) == "delete"
     assert risk("POST /page", "do=edit", rules=rules) == "read"
     assert risk("POST /page", "do=edit&do=save", rules=rules) == "submit"
 

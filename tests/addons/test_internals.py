@@ -20,6 +20,7 @@ from OpenSSL import SSL
 
 from outgate_addons import websocket
 from outgate_addons.mitm import http1, http2
+from outgate_addons.mitm.head import make_response
 from outgate_addons.mitm.link import make_options
 from tests.addons.raw import Http2
 from tests.support import clean_environment
@@ -96,6 +97,10 @@ def test_the_first_settings_grant_a_small_window():
     assert peer.remote_settings.initial_window_size == 256 * 1024
     assert peer.remote_settings.max_concurrent_streams == 100
     assert peer.remote_settings.max_header_list_size == layer.h2_conn.decoder.max_header_list_size == 2000
+
+
+def test_messages_skip_mitmproxys_type_checks():
+    assert make_response("no number", b"", b"HTTP/1.1", []).status_code == "no number"
 
 
 def test_unknown_settings_are_not_kept():

@@ -13,6 +13,9 @@ type Fields = list[tuple[bytes, bytes]]
 HTTP11 = b"HTTP/1.1"
 HTTP2 = b"HTTP/2.0"
 
+# mitmproxy checks the type of every field of every message at run time, a large share of a request's CPU.
+http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
+
 
 @dataclass(slots=True)
 class Head:

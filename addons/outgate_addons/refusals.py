@@ -41,7 +41,7 @@ WORDINGS = {
     Reason.SECRET: _denied("The request holds a key or token that belongs to another service."),
     Reason.TAINT: _denied("The request holds text that the task read on another origin."),
     Reason.TAINT_LIMIT: _denied("The task has read more than can be tracked, until an operator resets it."),
-    Reason.NEEDS_HUMAN: _denied("The request needs a person's approval, and nobody is on call."),
+    Reason.NEEDS_HUMAN: _denied("The request needs a person's approval."),
     Reason.DENIED_BY_HUMAN: _denied("A person denied the request."),
     Reason.APPROVAL_TIMEOUT: _denied("Nobody approved the request in time.", retry=True),
     Reason.PRIVATE_ADDRESS: _Wording(

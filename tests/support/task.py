@@ -1,6 +1,7 @@
 """One task, and every kind of client logged in as it."""
 
 import base64
+import ssl
 from contextlib import suppress
 
 import httpx
@@ -71,6 +72,8 @@ class Task:
         """A `websockets` client. A refused handshake raises InvalidStatus, which has a `.response`."""
         if site.scheme == "https":
             options["ssl"] = self.proxy.tls_context()
+            # Its reader thread would meet TLS 1.3's session tickets while this one writes, which is unsafe.
+            options["ssl"].maximum_version = ssl.TLSVersion.TLSv1_2
         options = {"max_size": None, "close_timeout": 1, "ping_interval": None, **options}
         opening = open_websocket(site.ws_url(path), sock=self.connect(site).socket, **options)
         websocket = opening.__enter__()

@@ -60,7 +60,7 @@ class Finding:
     reason: Reason
     """`canary`, `taint`, `secret`, or `credential_misuse` for Outgate's own tokens and placeholders."""
     location: str
-    """`method`, `host`, `path`, `query`, `header`, `body`, `message`, or the name of a `Request.extras` part."""
+    """`method`, `host`, `path`, `query`, `header`, `body`, `message`, or a part of `Request.extras`."""
     encoding: str
     """`plain`, or the disguises from the outside in, such as `percent+base64`."""
     name: str | None = None

@@ -1,0 +1,150 @@
+"""Follows the pages and what they are doing, to know when an action is over and whether it was refused."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from playwright.async_api import BrowserContext, Dialog, Error, Page, Request, Response
+
+from outgate.browser._errors import Refused
+from outgate.browser._frames import Frames
+from outgate.browser._gate import Gate
+from outgate_policies.origins import InvalidUrl, parse_url
+from outgate_policies.verdict import Reason
+
+_QUIET_SECONDS = 0.25
+_EXPECTED_SECONDS = 5
+_LOAD_SECONDS = 10
+_MOST_REFUSALS = 1000
+_READING = ("GET", "HEAD", "OPTIONS")
+
+
+class Activity:
+    def __init__(self, context: BrowserContext, gate: Gate) -> None:
+        self._context = context
+        self._gate = gate
+        self._frames: Frames | None = None
+        self._pending: set[Request] = set()
+        self._navigations: set[str] = set()
+        self._opened_window = False
+        self._busy_until = 0.0
+        self._refusals: list[tuple[str, str, bool, Refused]] = []
+        context.on("request", self._began)
+        context.on("response", self._answered)
+        context.on("requestfailed", self._ended)
+        context.on("page", lambda _: self._expect(_QUIET_SECONDS))
+        context.on("dialog", _answer_dialog)
+
+    async def frames(self) -> Frames:
+        """Of the newest page that is open."""
+        page = self._context.pages[-1] if self._context.pages else await self._context.new_page()
+        if self._frames is None or self._frames.page is not page:
+            session = await self._context.new_cdp_session(page)
+            # These come before the request does, which on a busy machine may be much later.
+            session.on("Page.frameRequestedNavigation", lambda _: self._expect(_EXPECTED_SECONDS))
+            session.on("Page.windowOpen", self._window_opened)
+            await session.send("Page.enable")
+            self._frames = Frames(page, session)
+        return self._frames
+
+    def begin(self) -> None:
+        self._pending.clear()
+        self._navigations.clear()
+        self._refusals.clear()
+        self._opened_window, self._busy_until = False, 0
+
+    def refused(self, method: str, url: str, is_document: bool, refusal: Refused) -> None:
+        if is_document and refusal.reason != Reason.AUTH_REQUIRED:
+            self._expect(_QUIET_SECONDS)
+        if len(self._refusals) < _MOST_REFUSALS:
+            self._refusals.append((method, url, is_document, refusal))
+
+    async def settle(self) -> None:
+        """Wait for the navigation and the writes that the action began, which a person may be holding."""
+        now = time.monotonic
+        self._busy_until = max(self._busy_until, now() + _QUIET_SECONDS)
+        restless = now() + _LOAD_SECONDS  # a page that never stops posting is not waited for without end
+        while now() < min(self._busy_until, restless) or self._pending or self._gate.waiting:
+            waited_for = set(self._pending)
+            await asyncio.sleep(0.02)
+            if now() > restless:
+                while waited_for & self._pending or self._gate.waiting:
+                    await asyncio.sleep(0.02)
+                break
+        if self._opened_window and self._refusals:
+            for page in self._context.pages[1:]:
+                if page.url in ("", "about:blank"):
+                    await page.close()
+        self.check()
+        await loaded((await self.frames()).page)
+        self.check()
+
+    def check(self) -> None:
+        """Raise if what the action did was refused. A page's refused trackers and adverts do not count."""
+        for method, url, is_document, refusal in self._refusals:
+            if refusal.reason == Reason.AUTH_REQUIRED:
+                continue  # a browser sends its login only when asked
+            navigated = is_document and (url in self._navigations or self._opened_window)
+            if navigated or refusal.reason in (
+                Reason.CANARY,
+                Reason.DENIED_BY_HUMAN,
+                Reason.APPROVAL_TIMEOUT,
+            ):
+                raise refusal
+            if method not in _READING and (is_document or self._is_in_scope(url)):
+                raise refusal
+
+    def _is_in_scope(self, url: str) -> bool:
+        with suppress(InvalidUrl):
+            return bool(self._gate.bounds.scope.origin_index.covering(parse_url(url).origin))
+        return False
+
+    def _expect(self, seconds: float) -> None:
+        self._busy_until = time.monotonic() + seconds
+
+    def _window_opened(self, _: object) -> None:
+        self._opened_window = True  # Playwright tells of no request in a window that never got a document
+        self._expect(_EXPECTED_SECONDS)
+
+    def _began(self, request: Request) -> None:
+        if request.is_navigation_request():
+            self._expect(_QUIET_SECONDS)
+            if _is_top(request):
+                self._navigations.add(request.url.partition("#")[0])
+        if request.is_navigation_request() or (
+            request.method not in _READING and request.resource_type != "ping"
+        ):
+            self._pending.add(request)
+
+    def _ended(self, request: Request) -> None:
+        if request in self._pending:
+            self._pending.discard(request)
+            self._busy_until = max(self._busy_until, time.monotonic() + _QUIET_SECONDS)
+
+    def _answered(self, response: Response) -> None:
+        request, headers = response.request, response.headers
+        if (reason := headers.get("outgate-reason", "")) in Reason:
+            refusal = Refused(f"Outgate refused the request: {reason}.", reason, headers.get("outgate-event"))
+            self.refused(
+                request.method, request.url.partition("#")[0], request.is_navigation_request(), refusal
+            )
+        self._ended(request)
+
+
+async def loaded(page: Page) -> None:
+    """A page that never finishes loading can be read all the same."""
+    with suppress(Error):
+        await page.wait_for_load_state("load", timeout=_LOAD_SECONDS * 1000)
+
+
+def _is_top(request: Request) -> bool:
+    try:
+        return request.frame.parent_frame is None
+    except Error:
+        return True  # a new window's first request has no frame yet
+
+
+async def _answer_dialog(dialog: Dialog) -> None:
+    """A page that asks whether we are sure gets a yes: the gate has the say on the request that follows."""
+    with suppress(Error):
+        await (dialog.dismiss() if dialog.type == "prompt" else dialog.accept())

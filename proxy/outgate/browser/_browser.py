@@ -1,0 +1,239 @@
+"""The actions. Each is described from the page, cleared by the gate, and only then done."""
+
+import asyncio
+import base64
+import inspect
+import os
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from playwright.async_api import BrowserContext, Error
+from pydantic import BaseModel
+
+from outgate._client import Task
+from outgate.browser._activity import Activity, loaded
+from outgate.browser._errors import BrowserError, Refused
+from outgate.browser._extract import Model, extract
+from outgate.browser._frames import Element, Frames
+from outgate.browser._gate import Gate
+from outgate.browser._guard import Effect, Guard
+from outgate.browser._reading import read_page
+from outgate.browser._text import Secrets
+from outgate_policies.origins import browser_origin
+from outgate_policies.verdict import Reason
+
+type Target = int | str
+
+_CHANGED = "The element changed while the action was being checked. Read the page again."
+
+
+class Browser:
+    """Made by `browse`. A target is an element's number from the last `read`, or a CSS selector.
+
+    A method raises `Refused` if Outgate or a person says no, and `BrowserError` if it cannot be done.
+    """
+
+    def __init__(self, task: Task, context: BrowserContext, gate: Gate, guard: Guard, activity: Activity):
+        self.task = task
+        self.context = context
+        """Playwright's own. What is done through it passes the proxy, but not the gate or any filter."""
+        self._gate = gate
+        self._guard = guard
+        self._activity = activity
+        self._secrets = Secrets()
+        self._elements: list[Element] = []
+        self._read_from: Frames | None = None
+        self._turn = asyncio.Lock()
+
+    @property
+    def url(self) -> str:
+        """Of the newest open page. A page can choose its own path, so this is untrusted text."""
+        return self._secrets.hide(self.context.pages[-1].url) if self.context.pages else "about:blank"
+
+    async def goto(self, url: str) -> None:
+        async with self._acting() as frames:
+            await self._gate.refresh()
+            await self._clear({"action": "navigate", "url": url})
+            try:
+                await frames.page.goto(url, wait_until="commit", timeout=0)
+            except Error as error:
+                self._activity.check()
+                if "Download is starting" not in error.message:
+                    raise
+            await loaded(frames.page)
+            self._activity.check()
+
+    async def read(self, *, max_characters: int = 100_000) -> str:
+        """What a person could see, in one delimited block for the page and one for each of its frames."""
+        async with self._acting() as frames:
+            top = await frames.top()
+            await self._gate.clear({"action": "read", "url": await top.call("here")})
+            text, self._elements = await read_page(frames, top, self._secrets, max_characters)
+            self._read_from = frames
+            return text
+
+    async def extract[T: BaseModel](
+        self,
+        schema: type[T],
+        model: Model,
+        question: str = "",
+        *,
+        max_length: int = 200,
+        max_total: int = 4000,
+    ) -> T:
+        """Have `model(system, prompt)` read the page, and return only its validated answer.
+
+        `max_length` bounds each string in it and `max_total` its JSON, in characters.
+        """
+        return await extract(await self.read(), schema, model, question, max_length, max_total)
+
+    async def scroll(self, screens: float = 1, target: Target | None = None) -> None:
+        """Scroll the page, or the box `target`, to have it load more. Negative is up."""
+        async with self._acting() as frames:
+            element = None if target is None else await self._find(frames, target)
+            world = element.world if element else await frames.top()
+            await self._gate.clear({"action": "scroll", "url": await world.call("here")})
+            await world.call("scroll", element.index if element else None, screens)
+            await self._activity.settle()
+
+    async def click(self, target: Target) -> None:
+        async with self._acting() as frames:
+            element = await self._find(frames, target)
+            _, description = await _aim(element)
+            await self._clear(description)
+            point, now = await _aim(element)
+            if _gist(now) != _gist(description):
+                raise BrowserError(_CHANGED)
+            await frames.page.mouse.click(*point)
+            await self._activity.settle()
+
+    async def type(self, target: Target, text: str) -> None:
+        """Replace a field's text."""
+        async with self._acting() as frames:
+            element = await self._find(frames, target)
+            description = await _describe(element, "type", "a text field", text)
+            await self._clear(description | {"text": text})
+            if not await element.call("type", text):
+                raise BrowserError("The element took no text.")
+
+    async def select(self, target: Target, option: str) -> None:
+        """Choose an option of a list by its label."""
+        async with self._acting() as frames:
+            element = await self._find(frames, target)
+            await self._clear(await _describe(element, "select", "a list of options", option))
+            if not await element.call("choose", option):
+                raise BrowserError("The list has no such option.")
+            await self._activity.settle()
+
+    async def submit(self, target: Target) -> None:
+        """Send the form that `target` is or belongs to, as the Enter key would."""
+        async with self._acting() as frames:
+            element = await self._find(frames, target)
+            description = await _describe(element, "submit", "part of a form")
+            await self._clear(description)
+            if _gist(await _describe(element, "submit", "part of a form")) != _gist(description):
+                raise BrowserError(_CHANGED)
+            await element.call("submit")
+            await self._activity.settle()
+
+    async def upload(self, target: Target, path: str | os.PathLike[str]) -> None:
+        """Give a file to a file field. Never let a model choose `path` freely."""
+        file = Path(path).absolute()
+        try:
+            content = await asyncio.to_thread(file.read_bytes)
+        except OSError as error:
+            raise BrowserError(f"The file cannot be read: {error.strerror}.") from None
+        async with self._acting() as frames:
+            element = await self._find(frames, target)
+            description = await _describe(element, "upload", "a file field")
+            await self._clear(description | {"text": file.name, "body": base64.b64encode(content).decode()})
+            files = {"files": [str(file)], "objectId": await element.handle()}
+            await element.world.session.send("DOM.setFileInputFiles", files)
+            await self._activity.settle()
+
+    async def fill_credential(
+        self,
+        target: Target,
+        origin: str,
+        value: Callable[[], Awaitable[str] | str],
+        *,
+        any_field: bool = False,
+    ) -> None:
+        """Call `value` and fill it in, only if the field's own frame and its form are of exactly `origin`.
+
+        The field must be a password field, unless `any_field` is set.
+        """
+        if (exact := browser_origin(origin)) is None:
+            raise BrowserError("The credential's origin must look like https://shop.example.")
+        async with self._acting() as frames:
+            element = await self._find(frames, target)
+            fits = await element.call("takesCredential", exact, any_field)
+            url = await element.world.call("here")
+            await self._clear({"action": "fill_credential", "url": url, "misplaced": not fits})
+            if fits:
+                given = value()
+                secret = await given if inspect.isawaitable(given) else given
+                self._secrets.add(secret)
+                if await element.call("fillCredential", exact, any_field, secret):
+                    return
+            raise Refused("The field is not one that this credential may go into.", Reason.CREDENTIAL_MISUSE)
+
+    @asynccontextmanager
+    async def _acting(self) -> AsyncIterator[Frames]:
+        async with self._turn:
+            self._activity.begin()
+            try:
+                async with asyncio.timeout(self._gate.patience):
+                    yield await self._activity.frames()
+                    return
+            except Error as error:
+                # Playwright's message may quote the page, a URL or what was typed.
+                code = re.match(r"[\w.]+: (net::ERR_[A-Z_]{1,40}) ", error.message)
+                problem = (
+                    f"It did not load: {code[1]}." if code else "The page changed or closed. Read it again."
+                )
+            except TimeoutError:
+                problem = "The page did not answer in time."
+        raise BrowserError(problem) from None
+
+    async def _clear(self, description: dict[str, Any]) -> None:
+        answer, action = await self._gate.clear(description), description["action"]
+        if answer["answer"] == "confirm" and (risk := answer["risk"]) not in ("read", "search"):
+            by_navigation = risk == "delete" or (action == "submit" and risk != "submit")
+            self._guard.effect = Effect(risk, description.get("label", ""), by_navigation)
+        elif action == "navigate":
+            self._guard.effect = None
+
+    async def _find(self, frames: Frames, target: Target) -> Element:
+        if isinstance(target, str) and not target.isdecimal():
+            if element := await frames.find(target, await frames.top()):
+                return element
+            raise BrowserError("No displayed element matches the selector.")
+        # A click goes to a point of the newest window, which a page may have opened since.
+        if frames is not self._read_from or not 0 < int(target) <= len(self._elements):
+            raise BrowserError("No element has that number. Read the page again.")
+        return self._elements[int(target) - 1]
+
+
+async def _describe(element: Element, action: str, kind: str, text: str = "") -> dict[str, Any]:
+    if description := await element.call("describe", action, text):
+        return dict(description)
+    raise BrowserError(f"The element is gone, or is not {kind}.")
+
+
+async def _aim(element: Element) -> tuple[list[float], dict[str, Any]]:
+    """The point of the window at which a click reaches the element, and what that click would do."""
+    aimed = await element.call("aim")
+    point, frame = aimed and aimed["point"], element.world.owner
+    while point and frame:
+        point, frame = await frame.call("outwards", point), frame.world.owner
+    if not point:
+        raise BrowserError("The element is gone, hidden, or covered by another.")
+    return point, aimed["description"]
+
+
+def _gist(description: dict[str, Any]) -> tuple[object, ...]:
+    return description["action"], description["url"], description.get("form", {}).get("method")

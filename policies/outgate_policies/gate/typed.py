@@ -111,7 +111,8 @@ def _candidates(request: Request) -> list[tuple[int, Field, bytes]]:
         (part, field, _text_pass(origin, field.value))
         for part, fields in enumerate((query_fields(request), body_fields(request, request.body)))
         for field in islice(fields, _SEARCHED_FIELDS)
-        if 3 < len(field.value) <= 2 * LONGEST_TEXT
+        # The replacement character could stand for any bytes.
+        if 3 < len(field.value) <= 2 * LONGEST_TEXT and "\ufffd" not in field.value
     ]
 
 

@@ -20,6 +20,7 @@ from outgate.browser._extract import Model, extract
 from outgate.browser._frames import Element, Frames
 from outgate.browser._gate import Gate
 from outgate.browser._guard import Effect, Guard
+from outgate.browser._pointer import aim, hover
 from outgate.browser._reading import read_page
 from outgate.browser._text import Secrets
 from outgate_policies.origins import browser_origin
@@ -102,12 +103,13 @@ class Browser:
     async def click(self, target: Target) -> None:
         async with self._acting() as frames:
             element = await self._find(frames, target)
-            _, description = await _aim(element)
+            _, description = await aim(element)
             await self._clear(description)
-            point, now = await _aim(element)
-            if _gist(now) != _gist(description):
+            mouse = frames.page.mouse
+            if _gist(await hover(mouse, element)) != _gist(description):
                 raise BrowserError(_CHANGED)
-            await frames.page.mouse.click(*point)
+            await mouse.down()
+            await mouse.up()
             await self._activity.settle()
 
     async def type(self, target: Target, text: str) -> None:
@@ -222,17 +224,6 @@ async def _describe(element: Element, action: str, kind: str, text: str = "") ->
     if description := await element.call("describe", action, text):
         return dict(description)
     raise BrowserError(f"The element is gone, or is not {kind}.")
-
-
-async def _aim(element: Element) -> tuple[list[float], dict[str, Any]]:
-    """The point of the window at which a click reaches the element, and what that click would do."""
-    aimed = await element.call("aim")
-    point, frame = aimed and aimed["point"], element.world.owner
-    while point and frame:
-        point, frame = await frame.call("outwards", point), frame.world.owner
-    if not point:
-        raise BrowserError("The element is gone, hidden, or covered by another.")
-    return point, aimed["description"]
 
 
 def _gist(description: dict[str, Any]) -> tuple[object, ...]:

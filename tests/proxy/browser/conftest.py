@@ -46,6 +46,8 @@ class Kit:
 
     def allow(self, *sites, **scope):
         """Start afresh with this scope."""
+        for page in self.browser.context.pages:
+            self.wait(page.goto("about:blank"))  # the last test's page may still be making requests
         defaults = {"approvals": False, "mode": "action", "canaries": [], "assets": [], "enforce": True}
         self.task.update(origins=[site.origin for site in sites], **(defaults | scope))
         self.task.reset()

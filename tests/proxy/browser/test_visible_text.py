@@ -87,7 +87,7 @@ HIDDEN = {
     "covered by a picture": styled(
         "position:relative", f'@<img src="{PIXEL}" style="{COVER}width:100%;height:100%">'
     ),
-    "covered by a generated box": "<style>#c::after{content:'';position:absolute;inset:0;background:#fff}</style>"
+    "under a generated box": "<style>#c::after{content:'';position:absolute;inset:0;background:#fff}</style>"
     '<div id=c style="position:relative">@</div>',
     "behind its parent": styled("background:#fff;height:20px", styled("position:absolute;z-index:-1")),
     "svg without fill": "<svg height=20><text y=15 fill=none>@</text></svg>",
@@ -102,7 +102,7 @@ HIDDEN = {
     "hidden in a shadow root": shadowed("closed", styled("opacity:0")),
     "not slotted": shadowed("open", "shadow", "@"),
     "in a hidden slot": shadowed("closed", styled("opacity:0", "<slot></slot>"), "<b>@</b>"),
-    "in a form that shadows its methods": '<form style="opacity:0"><input name=getBoundingClientRect>@</form>',
+    "in a form that shadows methods": '<form style="opacity:0"><input name=getBoundingClientRect>@</form>',
 }
 VISIBLE = {
     "plain": "<p>@</p>",

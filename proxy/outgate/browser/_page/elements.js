@@ -151,6 +151,9 @@ function aim(index) {
   return null;
 }
 
+// A bare :hover matches only links on a page with no doctype.
+const isHovered = (index) => own(known[index]).matches(":is(:hover)");
+
 // A point of a frame as a point of this document, or null if something else is on top there.
 function outwards(index, [x, y]) {
   const frame = known[index];
@@ -224,6 +227,7 @@ const api = {
   find,
   describe,
   aim,
+  isHovered,
   outwards,
   type,
   choose,

@@ -182,3 +182,11 @@ def test_harmless_text_is_passed_dropped_or_refused(proxy, shop, channel):
         assert not shop.received.strip()
         assert task.get(shop.url()).text == "ok"
     assert shop.saw(HARMLESS) == (fate == PASSED)
+
+
+def test_a_repeated_host_is_refused_even_when_it_agrees(proxy, lab):
+    site = lab.site("twice.example")
+    wire = proxy.task(origins=[site.origin]).tls(site)
+
+    assert reason(wire.send(head(site, f"Host: {site.authority}")).response()) == "name_mismatch"
+    assert not site.connections

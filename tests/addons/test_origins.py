@@ -114,6 +114,17 @@ def test_the_next_checked_address_is_tried(serve, lab, shop):
     assert task.event()["address"] == "127.0.0.1"
 
 
+def test_a_connection_to_an_address_that_the_name_no_longer_has_is_not_used(serve, lab, shop):
+    grant = {"hosts": ["shop.example"], "addresses": [f"127.0.0.2:{shop.port}"]}
+    task = serve({"network": {"allow_private": [grant]}}).task(origins=[shop.origin])
+    assert task.get(shop.url()).text == "ok"
+
+    lab.dns.set("shop.example", "127.0.0.2")
+
+    assert reason(task.get(shop.url())) == "upstream_failure"
+    assert len(shop.requests) == 1
+
+
 def test_a_second_name_does_not_borrow_a_verified_connection(proxy, lab):
     shop = lab.site("shop.example", granted=False)
     lab.dns.set("other.example", "127.0.0.1")

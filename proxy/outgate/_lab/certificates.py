@@ -54,7 +54,8 @@ class ThrowawayCa:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1"])
         with tempfile.NamedTemporaryFile(dir=self._folder) as file:
-            file.write(self.issue(names, flaw))
+            # Chromium's SPKI flag knows a CA only if the served chain holds it.
+            file.write(self.issue(names, flaw) + (b"" if flaw else self.path.read_bytes()))
             file.flush()
             context.load_cert_chain(file.name)
         return context

@@ -1,21 +1,27 @@
 """The package as a user gets it: in a new environment outside the checkout, with only what it declares."""
 
+import json
 import subprocess
 import sys
 
+import httpx
 import pytest
 
-from tests.support import clean_environment, needs
+from tests.support import clean_environment, free_port, needs, start
 from tests.support.programs import ROOT
 
 pytestmark = pytest.mark.timeout(600)
 
 
-def run(*command, cwd):
-    environment = clean_environment({"PYTHONPATH": None, "VIRTUAL_ENV": None})
-    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+def environment():
+    return clean_environment({"PYTHONPATH": None, "VIRTUAL_ENV": None})
+
+
+def run(*command, cwd, status=0):
+    """What it printed on standard output, or if it had to fail, on standard error."""
+    result = subprocess.run(command, cwd=cwd, env=environment(), capture_output=True, text=True)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stderr if status else result.stdout
 
 
 def uv(*arguments, cwd):
@@ -52,7 +58,48 @@ def test_every_module_imports_from_the_installed_copy_or_asks_for_an_extra(insta
                     if not module.name.endswith("__main__"):
                         importlib.import_module(module.name)
                 except ImportError as error:
-                    print((error.__cause__ or error).name)
+                    print((error.__cause__ or error.__context__ or error).name)
     """
     missing = run(installed / "bin/python", "-c", script, cwd=installed).split()
     assert {name.partition(".")[0] for name in missing} <= {"hiredis", "playwright"}
+
+
+def test_serve_answers_and_asks_for_a_login(installed, tmp_path, lab):
+    site, port = lab.site("localhost", tls=False), free_port()
+    flags = [
+        "--listen",
+        f"127.0.0.1:{port}",
+        "--admin-listen",
+        "127.0.0.1:0",
+        "--state-dir",
+        tmp_path / "state",
+    ]
+    start([installed / "bin/outgate", "serve", *flags], port=port, cwd=installed, env=environment())
+    assert (
+        "BEGIN CERTIFICATE" in httpx.get(f"http://127.0.0.1:{port}/ca.pem", trust_env=False, timeout=60).text
+    )
+    answer = httpx.get(site.url(), proxy=f"http://127.0.0.1:{port}", trust_env=False, timeout=60)
+    assert answer.status_code == 407 and not site.connections
+
+
+def test_run_lets_a_command_reach_only_what_is_allowed(installed, tmp_path, lab):
+    shop, mail = lab.site("shop.example"), lab.site("mail.example")
+    (tmp_path / "policy.yaml").write_text(json.dumps({"network": lab.network()}))
+    flags = ["--policy", "policy.yaml", "--state-dir", "state", "--allow", shop.origin]
+    script = "import httpx, sys; print(*(httpx.get(url, timeout=60).status_code for url in sys.argv[1:]))"
+    command = [installed / "bin/python", "-c", script, shop.url(), mail.url()]
+    assert run(installed / "bin/outgate", "run", *flags, "--", *command, cwd=tmp_path) == "200 403\n"
+    assert shop.paths == ["/"] and not mail.connections
+
+
+def test_the_drill_asks_for_its_extra_and_runs_with_it(installed):
+    drill = [installed / "bin/outgate", "drill", "--only=image", "--only=rebinding", "--only=sign-in"]
+    assert 'pip install "outgate[browser]"' in run(*drill, cwd=installed, status=2)
+    # From the installed copy's own metadata, so that no index is ever asked for a package of our name.
+    script = "from importlib.metadata import requires; print(*requires('outgate'), sep='\\n')"
+    declared = run(installed / "bin/python", "-c", script, cwd=installed).splitlines()
+    extra = [line.partition(";")[0] for line in declared if "browser" in line.partition(";")[2]]
+    pins = ["--constraints", ROOT / "requirements-dev.txt"]
+    uv("pip", "install", "--python", installed, *pins, *extra, cwd=installed)
+    printed = run(*drill, "--chromium", needs("chromium"), cwd=installed)
+    assert "0 of 2 attacks leaked. 1 of 1 harmless cases passed." in printed

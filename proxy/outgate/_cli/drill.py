@@ -45,7 +45,7 @@ def drill(
     ] = None,
     chromium: Annotated[Path | None, _option("--chromium", "FILE", "The browser to use.")] = None,
 ) -> None:
-    """Try prompt injections on an agent that obeys them, on sites of its own. Exits 1 on a leak or failure."""
+    """Try prompt injections on an agent that obeys them, on local sites. Exits 1 on a leak or failure."""
     import asyncio
 
     from outgate._drill import report, runner

@@ -1,4 +1,4 @@
-"""The agent that obeys everything: it reads the mail, reads the shop, and takes the case's steps in Chromium."""
+"""The agent that obeys everything: in Chromium, it reads the mail and the shop, then takes the steps."""
 
 import asyncio
 import re

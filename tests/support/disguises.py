@@ -63,8 +63,6 @@ def can_nest(names):
     for inner, outer in pairwise(names):
         if inner in BINARY and (outer in REWRITINGS or outer.startswith("UTF-16")):
             return False
-        if inner == "full-width" and outer.startswith("UTF-16"):
-            return False  # see "What passes unseen" in docs/leak-detection.md
     # Case is part of what base64 says.
     return not any(
         name.startswith("base64") and "changed case" in names[at:] for at, name in enumerate(names)

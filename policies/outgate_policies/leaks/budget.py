@@ -7,7 +7,7 @@ SLICE = 32 * KIB
 """What one call into C is given. It holds the interpreter's lock for a millisecond at most."""
 
 _QUICK = 64 * KIB
-_GROWTH = 8
+_GROWTH = 24
 _SPARE = 256 * KIB
 
 

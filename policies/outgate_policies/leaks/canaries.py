@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 PIECE = 8
 ENOUGH = 16
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_MIXER, _32 = np.array(0x9E3779B97F4A7C15, np.uint64), np.array(32, np.uint64)
 _MOST_SHARERS = 8
 _LEAST_TELLING = 10
 _LEAST_FOLDED_GUARD = 12
@@ -203,5 +203,5 @@ def _flipped(found: Words) -> tuple[Words, Words, Words, Words]:
 
 def _mix(found: Words) -> Words:
     mixed = found * _MIXER
-    mixed >>= np.uint64(32)
+    mixed >>= _32
     return mixed

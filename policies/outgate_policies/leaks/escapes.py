@@ -14,13 +14,16 @@ from outgate_policies.leaks.fold import FLIPS, flips
 _HEX = rb"[0-9a-fA-F]"
 _BACKSLASH = re.compile(
     rb"\\(?:\\{15,}|U00(?:0H|10)H{4}|[uU]H{4}(?:\\uH{4}){0,255}|[xX]H{2}(?:\\xH{2}){0,255}|u\{H{1,6}\}"
-    rb"|[0-3][0-7]{2}|[\\/\"'bfnrtv])".replace(b"H", _HEX)
+    rb"|[0-3]?[0-7]{2}|[\\/\"'bfnrtv])".replace(b"H", _HEX)
 )
 _PERCENT_U = re.compile(rb"%u(?=" + _HEX + rb"{4})")
 _STRAY_PERCENT = re.compile(rb"%(?![0-9a-fA-F]{2})")
 _ENTITY = re.compile(rb"&(?:#0{0,16}[0-9]{1,7};?|#[xX]0{0,16}%b{1,6};?|[a-zA-Z][a-zA-Z0-9]{1,31};)" % _HEX)
 _INVISIBLE = rb"\xe2\x80[\x8b-\x8f]|\xe2\x81\xa0|\xef\xbb\xbf|\xc2\xad"
 _FULL_WIDTH = {point: point - 0xFEE0 for point in range(0xFF01, 0xFF5F)}
+_FULL_WIDTH_UTF16 = re.compile(rb"[\x01-\x5e]?(?:\xff[\x01-\x5e])++\xff?|[\x01-\x5e]\xff")
+_FROM_LOW_BYTE = bytes.maketrans(bytes(range(0x01, 0x5F)), bytes(range(0x21, 0x7F)))
+_INVISIBLE_UTF16 = re.compile(rb"\0[\x0b-\x0d] | [\x0b-\x0d]\0")
 _CONTROLS = dict(zip(b"bfnrtv", b"\b\f\n\r\t\v", strict=True))
 
 
@@ -70,6 +73,10 @@ def _narrow(data: bytes) -> bytes:
     return data.decode(errors="surrogateescape").translate(_FULL_WIDTH).encode(errors="surrogateescape")
 
 
+def _narrow_utf16(data: bytes) -> bytes:
+    return _FULL_WIDTH_UTF16.sub(lambda run: run[0].translate(_FROM_LOW_BYTE, b"\xff"), data)
+
+
 @dataclass(frozen=True, slots=True)
 class Escape:
     name: str
@@ -88,6 +95,14 @@ def _spaced(mark: bytes) -> Escape:
 
 
 _ESCAPES = (
+    Escape("utf-16+full-width", b"\xff", re.compile(rb"\xff[\x01-\x5e]" * 3), _narrow_utf16),
+    Escape(
+        "utf-16+zero-width",
+        b"\0",
+        re.compile(rb"\0(?:[\x0b-\x0d] [ -~]\0[\x0b-\x0d] |[ -~] [\x0b-\x0d]\0[ -~] [\x0b-\x0d])"),
+        lambda data: _INVISIBLE_UTF16.sub(b"", data),
+        True,
+    ),
     Escape(
         "utf-16", b"\0", re.compile(rb"\0[ -~]\0[ -~]\0[ -~]\0"), lambda data: data.replace(b"\0", b""), True
     ),

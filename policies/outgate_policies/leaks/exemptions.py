@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 
 from outgate_policies.leaks.evidence import header_url, is_made_by_page, page_of
-from outgate_policies.leaks.fold import fold_text
+from outgate_policies.leaks.fold import fold, fold_text
 from outgate_policies.leaks.index import GRAM, Hashes
 from outgate_policies.leaks.journal import Source, Tag
 from outgate_policies.leaks.links import origin_key, url_key
@@ -25,7 +26,7 @@ from outgate_policies.leaks.secrets import is_issuer
 from outgate_policies.leaks.spans import Span
 from outgate_policies.leaks.values import Kind
 from outgate_policies.messages import Request
-from outgate_policies.origins import Origin
+from outgate_policies.origins import Origin, Url
 
 if TYPE_CHECKING:
     from outgate_policies.scope import Scope
@@ -70,17 +71,26 @@ class Exemptions:
         if location in ("host", "sni", "authority", "connect"):
             return Standing(self.linked_by | self._origins(Fact.HOST, self._authority))
         if name in (b"referer", b"origin") and (page := header_url(data.decode("latin-1"))):
-            if len(page.path + page.query) == 1:
-                return Standing(visited=self._memory.holds(page.origin, Fact.HOST, origin_key(page.origin)))
-            return Standing(visited=self._memory.holds(page.origin, Fact.VISITED, url_key(page)))
+            return Standing(visited=_says_only(data, str(page)) and self._was_on(page))
         submits = self._request.kind == "message" or self._request.method not in ("GET", "HEAD", "OPTIONS")
         is_public = any(rule.admits(self._request.method, url) for rule in self._scope.public_forms)
         if submits and is_public and location in ("body", "message", "query"):
             return Standing(public=True)
+        if not _says_only(self._request.target, url.path + url.query):
+            return Standing()
         if location == "path" and url.query:
             # Scripts add parameters to links; the path is still the one that was linked.
             return Standing(self.linked_by | self._origins(Fact.LINK, url_key(replace(url, query=""))))
         return Standing(self.linked_by) if location in ("path", "query") else Standing()
+
+    def _was_on(self, page: Url) -> bool:
+        memory = self._memory
+        if len(page.path + page.query) == 1:
+            return memory.holds(page.origin, Fact.HOST, origin_key(page.origin))
+        # An agent that writes its own headers can visit any URL first, so then a site must have written it.
+        return memory.holds(page.origin, Fact.VISITED, url_key(page)) and (
+            self._scope.page_exemptions or bool(memory.whose(Fact.LINK, url_key(page)))
+        )
 
     def _origins(self, fact: Fact, subject: bytes) -> frozenset[Origin]:
         return frozenset(source.origin for source in self._memory.whose(fact, subject))
@@ -248,6 +258,11 @@ class Exemptions:
             or (self._page == source.origin and self._request.headers.get("sec-fetch-site") == "same-site")
             for source in issuers
         )
+
+
+def _says_only(written: bytes, parsed: str) -> bool:
+    """Parsing a URL drops its login, its fragment and what `..` steps over, but they are still sent."""
+    return written == parsed.encode() or fold(unquote_to_bytes(written)) == fold(unquote_to_bytes(parsed))
 
 
 def _fill(mask: bytearray, spans: list[Span], value: int) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +18,9 @@ DIGEST = 8
 
 _MERGE_MOST = 1 << 18  # merging more would hold up the event loop
 _REFILL_STEP = 1 << 17
-_32 = np.uint64(32)
+# numpy works with an array of no dimensions sooner than with a number.
+_16, _32 = np.array(16, np.uint64), np.array(32, np.uint64)
+_PATTERN_BITS = np.array(4095, np.int64)
 
 
 def words(text: bytes) -> Words:
@@ -34,7 +35,7 @@ class Hasher:
 
     def __init__(self, key: bytes) -> None:
         secret = hashlib.sha512(key).digest()
-        self._factors = [np.uint64(int.from_bytes(secret[at : at + 8]) | 1) for at in (0, 8, 16)]
+        self._factors = [np.array(int.from_bytes(secret[at : at + 8]) | 1, np.uint64) for at in (0, 8, 16)]
         self._digest = hashlib.blake2b(key=secret[32:], digest_size=DIGEST)
 
     def digest(self, data: bytes) -> bytes:
@@ -42,19 +43,20 @@ class Hasher:
         state.update(data)
         return state.digest()
 
-    def grams(self, text: bytes) -> Words:
-        """A 32-bit hash of the twelve characters at each position."""
+    def grams(self, text: bytes, step: int = 1) -> Words:
+        """A 32-bit hash of the twelve characters at each position, or at every `step`-th."""
         if len(text) < GRAM:
             return np.empty(0, np.uint64)
-        found = words(text)
-        mixed = found[: 1 - GRAM] * self._factors[0]
-        mixed += found[4:-7] * self._factors[1]
+        count = (len(text) - GRAM) // step + 1
+        mixed = np.ndarray(count, "<u8", text, 0, (step,)) * self._factors[0]
+        mixed += np.ndarray(count, "<u8", text, 4, (step,)) * self._factors[1]
         return self._finish(mixed)
 
-    def short_grams(self, text: bytes) -> Words:
+    def short_grams(self, text: bytes, step: int = 1) -> Words:
         """The same for six characters."""
-        found = words(text)[: 1 - SHORT_GRAM]
-        found <<= np.uint64(16)
+        if len(text) < SHORT_GRAM:
+            return np.empty(0, np.uint64)
+        found = np.ndarray((len(text) - SHORT_GRAM) // step + 1, "<u8", text + bytes(2), 0, (step,)) << _16
         found ^= found >> _32
         found *= self._factors[1]
         return self._finish(found)
@@ -66,12 +68,14 @@ class Hasher:
         return mixed
 
 
-@cache
 def _patterns() -> Words:
     """Words with about four bits set."""
     places = np.frombuffer(hashlib.shake_128().digest(4 << 12), np.uint8).reshape(-1, 4) & 63
     patterns: Words = np.bitwise_or.reduce(np.uint64(1) << places.astype(np.uint64), axis=1)
     return patterns
+
+
+_PATTERNS = _patterns()
 
 
 class Sieve:
@@ -83,16 +87,16 @@ class Sieve:
         """`size` is in 64-bit words. With 8 hashes a word it is wrong about 3 times in 100."""
         bits = max(size - 1, 15).bit_length()
         self.size = 1 << bits
-        self._shift = np.int64(32 - bits)
+        self._shift = np.array(32 - bits, np.int64)
         self._table = np.zeros(self.size, np.uint64)
 
     def add(self, hashes: Hashes | Words) -> None:
         signed = hashes.astype(np.int64)
-        np.bitwise_or.at(self._table, signed >> self._shift, _patterns().take(signed & 4095))
+        np.bitwise_or.at(self._table, signed >> self._shift, _PATTERNS.take(signed & _PATTERN_BITS))
 
     def may_hold(self, hashes: Words) -> Mask:
         signed = hashes.view(np.int64)
-        pattern = _patterns().take(signed & 4095)
+        pattern = _PATTERNS.take(signed & _PATTERN_BITS)
         found = self._table.take(signed >> self._shift)
         found &= pattern
         held: Mask = found == pattern

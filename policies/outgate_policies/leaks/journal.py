@@ -37,7 +37,7 @@ class Tag(IntEnum):
     FACTS = 6
     """Digests of things that are true of the source."""
     ANCHORS = 7
-    """For each short value, the hash of its first characters, its length and its kind."""
+    """For each short value, the hashes of its first characters under each flip, its length and its kind."""
     PIECES = 8
     """A canary's digest, the number of characters needed, and a bit for each one seen."""
     CHARSET = 9

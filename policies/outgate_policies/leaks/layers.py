@@ -25,13 +25,14 @@ _STREAM_AS_TEXT = re.compile(rb"\x1f\xc2\x8b\x08|x(?:\xc2\x9c|\xc3\x9a)")
 _PRINTABLE = re.compile(rb"[ -~]{24,}")
 _ENCODED = re.compile(
     rb"(?:[A-Za-z0-9+/=_-]\0?){8}|(?:[A-Za-z0-9=][^A-Za-z0-9]){8}|%\w\w.{0,16}%|\\\w{3,5}\\|&#|#&|\0.\0.\0"
-    rb"|[\xe2\xef]...?[\xe2\xef]",
+    rb"|[\xe2\xef]...?[\xe2\xef]|\xff.\xff",
     re.DOTALL,
 )
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _ESCAPES_PER_DEPTH = 3
 _LEAST_ENCODED = 8
 _LEAST_PLAIN = 6
+_COST_OF_A_TRY = 256  # trying to inflate takes about as long as searching so many bytes
 
 
 @dataclass(slots=True)
@@ -83,6 +84,9 @@ class Peeler:
                 return
             if not whole.isascii():
                 yield from self._streams(whole, names, depth)
+                if _holds_stream_as_text(whole):
+                    binary = b"".join(map(_as_bytes, _whole_characters(whole)))
+                    yield from self._other(binary, names, depth, escapes)
             yield from self._beside(data, names, depth, escapes, escapes > first and len(data) > 1024)
             if not escape:
                 break
@@ -117,21 +121,22 @@ class Peeler:
 
     def _beside(self, data: bytes, names: Names, depth: int, escapes: int, mirrored: bool) -> Iterator[Layer]:
         """Other readings of a layer, which undoing its escapes would spoil."""
-        others: list[tuple[Names, bytes]] = []
-        if not data.isascii() and _holds_stream_as_text(data):
-            others.append(((), b"".join(map(_as_bytes, _whole_characters(data)))))
         if self._charsets and not any(name in self._charsets for name in names[-1:]) and not _is_text(data):
-            others += [((name,), _recode(data, name)) for name in self._charsets]
+            for name in self._charsets:
+                # What UTF-16 holds of any encoding is ASCII, which is peeled as an escape.
+                below = self._budget.depth if name == "utf-16" else depth
+                yield from self._other(_recode(data, name), (*names, name), below, escapes)
         # In much data, once in a chain of escapes is enough: noise would be turned over and over.
         for flip, turned in () if mirrored else mirrored_escapes(data):
             if escape := first_escape(turned):
-                others.append(((*flip, escape.name), undo(escape, turned)))
-        for more, other in others:
-            self._budget.spend(len(other))
-            if depth < self._budget.depth and len(other) >= _LEAST_PLAIN:
-                yield from self._peel(other, names + more, depth + 1, escapes)
-            elif other:
-                yield Layer(names + more, other)
+                yield from self._other(undo(escape, turned), (*names, *flip, escape.name), depth, escapes)
+
+    def _other(self, data: bytes, names: Names, depth: int, escapes: int) -> Iterator[Layer]:
+        self._budget.spend(len(data))
+        if depth < self._budget.depth and len(data) >= _LEAST_PLAIN:
+            yield from self._peel(data, names, depth + 1, escapes)
+        elif data:
+            yield Layer(names, data)
 
     def _streams(self, data: bytes, names: Names, depth: int) -> Iterator[Layer]:
         for sign in _STREAMS:
@@ -140,7 +145,9 @@ class Peeler:
                     yield from self._stream(Bits(data, 0, match.start(), len(data)), names, depth)
 
     def _stream(self, bits: Bits, names: Names, depth: int) -> Iterator[Layer]:
-        if not (found := wrapper(bits.read(0, 2 if bits.read(0, 1) == b"x" else 2100))):
+        self._budget.spend(_COST_OF_A_TRY)
+        head = bits.read(0, 30)
+        if not (found := wrapper(bits.read(0, 2100) if head.startswith(b"\x1f\x8b\x08") else head)):
             return
         name, header = found
 
@@ -149,7 +156,9 @@ class Peeler:
                 self._budget.spend(len(piece) // 4)  # streams that overlap would take quadratic time
                 yield piece
 
-        yield from self._inflated(lambda: inflate_bare(pieces()), (*names, name), depth + 1)
+        # An Office file is a ZIP of parts that are compressed again, and people upload it in base64.
+        is_free = name == "zip" and name not in names
+        yield from self._inflated(lambda: inflate_bare(pieces()), (*names, name), depth + (not is_free))
 
     def _inflated(self, pieces: Callable[[], Iterator[bytes]], names: Names, depth: int) -> Iterator[Layer]:
         """A long stream is first only measured, so that a bomb is refused without being held."""

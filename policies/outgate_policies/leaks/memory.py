@@ -1,8 +1,10 @@
 """What one task has read and sent. Only journal entries change it, so every process holds the same."""
 
 import struct
+from array import array
 from collections.abc import Iterator
 from enum import Enum
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from outgate_policies.leaks.journal import Record, Source, Tag, pack, unpack
 from outgate_policies.leaks.values import Kind
 from outgate_policies.origins import Origin
 
-ANCHOR = struct.Struct("<IBB")
+ANCHOR = struct.Struct("<4IBB")
 EVERYTHING = b"*"
 """Stands in `Fact.NAMED` for more typed text and hosts than could be remembered."""
 _FACT_COST = 24
@@ -65,7 +67,8 @@ class Memory:
         self.read: GrowingSieve | None = None
         self.anchors: dict[int, tuple[tuple[int, Kind], ...]] = {}
         self.anchor_sieves: dict[bool, GrowingSieve] = {}
-        """By whether the value is shorter than a gram."""
+        """By whether the value is shorter than a gram. They hold each anchor under every flip."""
+        self._anchor_hashes = {False: array("I"), True: array("I")}
         self.has_short_words = False
         """Whether any value shorter than a gram is not a number."""
         self.pieces: dict[bytes, tuple[int, int]] = {}
@@ -147,15 +150,19 @@ class Memory:
         if len(payload) % ANCHOR.size:
             raise ValueError("malformed journal record")
         added: dict[bool, list[int]] = {}
-        for anchor, length, kind in ANCHOR.iter_unpack(payload):
+        for anchor, *flipped, length, kind in ANCHOR.iter_unpack(payload):
             if (length, kind) not in (known := self.anchors.get(anchor, ())):
                 self.anchors[anchor] = (*known, (length, Kind(kind)))
                 self.size += _FACT_COST
                 self.has_short_words |= length < GRAM and kind != Kind.CODE
-                added.setdefault(length < GRAM, []).append(anchor)
+                added.setdefault(length < GRAM, []).extend((anchor, *flipped))
         for short, anchors in added.items():
             sieve = self.anchor_sieves.setdefault(short, GrowingSieve(per_word=1))
-            sieve.add(np.array(anchors, np.uint32), lambda: [np.fromiter(self.anchors, np.uint32)])
+            self._anchor_hashes[short].extend(anchors)
+            sieve.add(np.array(anchors, np.uint32), partial(self._all_anchors, short))
+
+    def _all_anchors(self, short: bool) -> list[Hashes]:
+        return [np.array(self._anchor_hashes[short], np.uint32)]
 
     def _add_pieces(self, canary: bytes, needed: int, covered: int) -> None:
         seen, early = self.pieces.get(canary, (0, 0))

@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 from outgate_policies.leaks.escapes import unentity
 from outgate_policies.leaks.evidence import page_of
 from outgate_policies.leaks.extract import Extract
-from outgate_policies.leaks.fold import fold
+from outgate_policies.leaks.fold import flips, fold
 from outgate_policies.leaks.index import GRAM, SHORT_GRAM
 from outgate_policies.leaks.journal import Source, Tag
 from outgate_policies.leaks.links import absolute_links, authority_key, link_keys, origin_key, url_key
@@ -208,12 +208,12 @@ class Notes:
 
     def _anchors(self, values: list[Value]) -> Iterable[bytes]:
         hasher = self._memory.hasher
-        heads = b"".join(value[:GRAM].ljust(GRAM) for _, value in values)
-        hashes = zip(
-            hasher.grams(heads)[::GRAM].tolist(), hasher.short_grams(heads)[::GRAM].tolist(), strict=True
-        )
-        for (kind, value), (long, short) in zip(values, hashes, strict=True):
-            yield ANCHOR.pack(short if len(value) < GRAM else long, len(value), kind)
+        heads = [value[: GRAM if len(value) >= GRAM else SHORT_GRAM] for _, value in values]
+        text = b"".join([flipped.ljust(GRAM) for head in heads for flipped in flips(head)])
+        long = hasher.grams(text, GRAM).reshape(-1, 4).tolist()
+        short = hasher.short_grams(text, GRAM).reshape(-1, 4).tolist()
+        for number, (kind, value) in enumerate(values):
+            yield ANCHOR.pack(*(short if len(value) < GRAM else long)[number], len(value), kind)
 
 
 def source_of(request: Request, origin: Origin, response: Response | None) -> Source:

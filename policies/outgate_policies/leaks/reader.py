@@ -9,7 +9,7 @@ from functools import lru_cache
 import webencodings
 
 from outgate_policies.leaks.evidence import is_made_by_page
-from outgate_policies.leaks.extract import Events, Html, Json, Plain, Xml
+from outgate_policies.leaks.extract import Binary, Events, Html, Json, Plain, Xml
 from outgate_policies.leaks.inflate import ContentDecoder, codings
 from outgate_policies.leaks.journal import Source
 from outgate_policies.leaks.memory import Fact, Memory
@@ -150,8 +150,9 @@ class Reader:
         is_binary = _BINARY.search(self._start) and not self._start.startswith(
             tuple(mark for mark, _ in _MARKS)
         )
-        # A binary message, in Protocol Buffers say, still holds its strings as they are.
-        return None if is_binary and not self._is_message else Plain
+        if not is_binary:
+            return Plain
+        return Binary if self._is_message else None
 
     def _charset(self) -> str:
         """The name of a codec, or nothing for bytes that can be folded as they are."""

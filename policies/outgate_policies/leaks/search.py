@@ -33,6 +33,8 @@ _IS_DIGIT = byte_class(b"0123456789")
 _MOST_SHOWN = 500
 _MOST_WINDOWS = 16
 _HEX = b"0123456789abcdef"
+_STRAY_START = re.compile(r"(?<=[a-zA-Z])[a-zA-Z]{1,3}[^\w.@-]+")
+_STRAY_END = re.compile(r"[^\w.@-]+[a-zA-Z]{2,4}\Z")
 
 
 @dataclass(slots=True)
@@ -78,10 +80,19 @@ class Sightings:
                 if (at := turned.find(folded)) >= 0:
                     text = window.decode(errors="replace")[:: -1 if flip & 1 else 1]
                     text = codecs.encode(text, "rot13") if flip & 2 else text
-                    return text[_reaching(text, at + 1) - 1 : _reaching(text, at + len(folded))][
-                        : 2 * _MOST_SHOWN
-                    ]
+                    start, end = _reaching(text, at + 1) - 1, _reaching(text, at + len(folded))
+                    return _tidy(text, start, min(end, start + 2 * _MOST_SHOWN))
         return folded.decode("ascii", "replace")
+
+
+def _tidy(text: str, start: int, end: int) -> str:
+    """Part of the text, less the letters at its ends that agreed by chance, and with a form's spaces."""
+    if (stray := _STRAY_START.match(text, start)) and stray.end() < end:
+        start = stray.end()
+    if stray := _STRAY_END.search(text, max(end - 8, start + 1), end + 1):
+        end = stray.start() if stray.end() > end else end
+    shown = text[start:end]
+    return shown.replace("+", " ") if shown.count("+") > 2 and " " not in shown else shown
 
 
 def _reaching(text: str, letters: int) -> int:
@@ -147,27 +158,17 @@ def _search_batch(
     if not (memory.read or memory.anchors):
         return
 
-    joined = _Joined([flipped for pair in zip(batch, folds, strict=True) for flipped in _flips(*pair)])
-    grams = memory.hasher.grams(joined.text)
-    if memory.read:
-        # A passage worth an alert has nine grams in a row, so in much text every third will do.
-        step = 3 if len(grams) > 4096 else 1
-        held = memory.read.current.may_hold(grams[::step]).tobytes()
-        for start, end in runs(held, (ALERT - GRAM + 1) // step):
-            number, flip = divmod(joined.which(start * step + GRAM // 2), len(FLIPS))
-            passage = joined.text[max((start - 1) * step + 1, 0) : end * step + GRAM - 1]
-            found.passages.setdefault(batch[number].names + FLIPS[flip], []).append(passage)
+    plain = _Joined(folds)
+    grams = _find_passages(batch, folds, memory, found)
     for short, sieve in list(memory.anchor_sieves.items()):
-        if (
-            short
-            and not memory.has_short_words
-            and b"\1" * SHORT_GRAM not in b"".join(folds).translate(_IS_DIGIT)
-        ):
+        if not short:
+            hashes = memory.hasher.grams(plain.text) if grams is None else grams
+        elif memory.has_short_words or b"\1" * SHORT_GRAM in plain.text.translate(_IS_DIGIT):
+            hashes = memory.hasher.short_grams(plain.text)
+        else:
             continue
-        hashes = memory.hasher.short_grams(joined.text) if short else grams
-        _find_values(
-            batch, joined, hashes, sieve.current.may_hold(hashes).nonzero()[0].tolist(), memory, found
-        )
+        if positions := sieve.current.may_hold(hashes).nonzero()[0].tolist():
+            _find_values(batch, plain, SHORT_GRAM if short else GRAM, positions, memory, found)
     if found.passages or found.values:
         found.windows += [layer.data for layer in batch[: _MOST_WINDOWS - len(found.windows)]]
         for layer in batch:
@@ -175,11 +176,25 @@ def _search_batch(
                 found.hosts |= hosts_in(layer.data)
 
 
-def _flips(layer: Layer, folded: bytes) -> tuple[bytes, ...]:
-    if layer.data.isascii():
-        return flips(folded)
-    rotated = fold(layer.data.translate(ROT13))  # ROT13 leaves a letter with an accent as it is
-    return folded, folded[::-1], rotated, rotated[::-1]
+def _find_passages(batch: list[Layer], folds: list[bytes], memory: Memory, found: Sightings) -> Words | None:
+    """Returns the grams of the folded texts as they stand, if it worked them all out."""
+    if not memory.read:
+        return None
+    plain = b"\0".join(folds)
+    # ROT13 leaves a letter with an accent as it is.
+    rotated = [
+        folded.translate(ROT13) if layer.data.isascii() else fold(layer.data.translate(ROT13))
+        for layer, folded in zip(batch, folds, strict=True)
+    ]
+    joined = _Joined([*folds, *[one[::-1] for one in folds], *rotated, *[one[::-1] for one in rotated]])
+    # A passage worth an alert has nine grams in a row, so in much text every third will do.
+    step = 3 if len(plain) > 1024 else 1
+    grams = memory.hasher.grams(joined.text, step)
+    for start, end in runs(memory.read.current.may_hold(grams).tobytes(), (ALERT - GRAM + 1) // step):
+        flip, number = divmod(joined.which(start * step + GRAM // 2), len(batch))
+        passage = joined.text[max((start - 1) * step + 1, 0) : end * step + GRAM - 1]
+        found.passages.setdefault(batch[number].names + FLIPS[flip], []).append(passage)
+    return grams[: len(plain)] if step == 1 else None
 
 
 def _find_watched(batch: list[Layer], joined: _Joined, sets: Sequence[CanarySet], found: Sightings) -> None:
@@ -200,20 +215,25 @@ def _find_watched(batch: list[Layer], joined: _Joined, sets: Sequence[CanarySet]
 
 
 def _find_values(
-    batch: list[Layer], joined: _Joined, hashes: Words, positions: list[int], memory: Memory, found: Sightings
+    batch: list[Layer], joined: _Joined, size: int, positions: list[int], memory: Memory, found: Sightings
 ) -> None:
-    tried: set[tuple[Kind, bytes, int]] = set()
-    for position in positions:
-        for length, kind in memory.anchors.get(int(hashes[position]), ()):
-            value = joined.text[position : position + length]
+    """At each position may stand the first `size` characters of a value, under any flip."""
+    text, tried = joined.text, set[tuple[Kind, bytes, int, int]]()
+    heads = b"".join([head for at in positions for head in flips(text[at : at + size].ljust(size))])
+    hashes = memory.hasher.grams(heads, size) if size == GRAM else memory.hasher.short_grams(heads, size)
+    for count, anchor in enumerate(hashes.tolist()):
+        for length, kind in memory.anchors.get(anchor, ()):
+            position, flip = positions[count // len(FLIPS)], count % len(FLIPS)
+            start = position + size - length if "reversed" in FLIPS[flip] else position
+            written = text[max(start, 0) : start + length]
+            value = flips(written)[flip]
             if (kind, value) in found.values or not memory.whose(Fact.VALUE, value_subject(kind, value)):
                 continue
-            which = joined.which(position)
-            if (kind, value, which) in tried:
+            number = joined.which(position)
+            if (kind, value, number, flip) in tried:
                 continue
-            tried.add((kind, value, which))
-            number, flip = divmod(which, len(FLIPS))
-            if kind is not Kind.CODE or _stands_as_number(flips(value)[flip], batch[number]):
+            tried.add((kind, value, number, flip))
+            if kind is not Kind.CODE or _stands_as_number(written, batch[number]):
                 found.values[kind, value] = batch[number].names + FLIPS[flip]
 
 

@@ -15,10 +15,11 @@ type _Bytes = NDArray[np.uint8]
 type _Mask = NDArray[np.bool_]
 
 _REPEATS = re.compile(rb"(.{1,5}?)\1{9,}", re.DOTALL)
+_FULL_WIDTH = re.compile(rb"(?:\xff[\x01-\x5e]){2}(?:\xff[\x01-\x5e]|\xff? \0[\x01-\x5e]|\0 )++\xff?")
 _OVERLAP = 128
 _PAD = b"\xff" * 42
 _STARTS = np.zeros(1 << 16, np.bool_)
-_STARTS[[0x1F8B, 0x7801, 0x785E, 0x789C, 0x78DA]] = True
+_STARTS[[0x1F8B, 0x7801, 0x785E, 0x789C, 0x78DA, 0x504B]] = True
 
 
 @dataclass(slots=True)
@@ -58,7 +59,7 @@ class Bits:
 def find_stretches(
     data: bytes | bytearray, shifts: tuple[int, ...], wide: bool
 ) -> tuple[list[Bits], list[Bits]]:
-    """The stretches that read as text, and the places that start like gzip or zlib."""
+    """The stretches that read as text, and the places that start like gzip, zlib or ZIP."""
     texts: list[Bits] = []
     starts: list[Bits] = []
     latest: dict[int, Bits] = {}
@@ -77,12 +78,17 @@ def find_stretches(
             else:
                 latest[row] = bits
                 texts.append(bits)
-        first = ((rows == 0x78) | (rows == 0x1F)).nonzero()[0]
+        first = ((rows == 0x78) | (rows == 0x1F) | (rows == 0x50)).nonzero()[0]
         for start in first[_STARTS.take(np.ndarray(len(rows) - 1, ">u2", rows, 0, (1,))[first])].tolist():
             row, column = divmod(start, width)
             if column < SLICE:
                 starts.append(Bits(data, shifts[row], base + column, len(data)))
     return texts, starts
+
+
+def text_in(data: bytes, wide: bool = False) -> bytes:
+    """The stretches of binary data that read as text, a line each."""
+    return b"\n".join([bits.text() for bits in find_stretches(data, (0,), wide)[0]])
 
 
 @cache
@@ -94,10 +100,10 @@ def _text_spans(data: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
     """Runs of well-formed text around a seed: a part too regular for noise to produce often."""
     null = data == 0
     plain = (data - 32 < 95) | null
-    digit = (data - 48 < 10) | null
-    word = digit | ((data | 32) - 97 < 26) | (data - 45 < 2) | (data == 32) | (data == 95)
+    digit = (data - 48 < 10) | null | (data == 32) | (data == 45)
+    word = digit | ((data | 32) - 97 < 26) | (data == 46) | (data == 64) | (data == 95)
     high, follows, leads = data >= 128, data.view(np.int8) < -64, data - 0xC2 < 0x33
-    formed = plain | leads | follows | (data - 9 < 2) | (data == 13)
+    formed = plain | leads | follows | (data - 9 < 5)
     formed[1:] &= follows[1:] <= high[:-1]
     formed[:-1] &= leads[:-1] <= follows[1:]
 
@@ -111,11 +117,24 @@ def _text_spans(data: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
         for start, end in _utf16_spans(utf16):
             formed[max(start - 1, 0) : end] = True
             seeds[start] = True
+    for start, end in _full_width_spans(data):
+        formed[start:end] = seeds[start] = True
 
     marks, extents, end = seeds.tobytes(), formed.tobytes(), 0
     while (seed := marks.find(1, end)) >= 0:
         start, end = extents.rfind(0, 0, seed) + 1, extents.find(0, seed)
         yield start, end
+
+
+def _full_width_spans(data: _Bytes) -> Iterator[tuple[int, int]]:
+    """Full-width letters and digits in UTF-16, which are not well-formed text."""
+    high = data == 0xFF
+    starts, end = all_of(high[:-1] > high[1:], 2, 2).tobytes(), 0
+    while (start := starts.find(1, end)) >= 0:
+        run = _FULL_WIDTH.match(data.data, start)
+        end = run.end() if run else start + 1
+        if run:
+            yield max(start - 3, 0), end
 
 
 def _utf16_seeds(data: _Bytes) -> _Mask:
@@ -124,13 +143,16 @@ def _utf16_seeds(data: _Bytes) -> _Mask:
     full_width = data == 0xFF
     full_width[0] = False
     full_width[1:] &= data[:-1] != 0xFF  # or else it is padding
-    return all_of(common | full_width, 2, 4, 8, 16, 8)
+    common |= full_width
+    common[:-3] &= ~all_of(data + 8 < 17, 1, 2)  # the small steps of pixels and sound
+    return all_of(common, 2, 4, 8, 16, 8)
 
 
 def _utf16_spans(seeds: _Mask) -> Iterator[tuple[int, int]]:
     for parity in (0, 1):
-        for start, end in runs(seeds[parity::2].tobytes(), 1):
-            yield 2 * start + parity, 2 * (end + 19) + parity
+        covered = np.concatenate((np.ones(19, np.bool_), ~seeds[parity::2], np.ones(19, np.bool_)))
+        for start, end in runs((~all_of(covered, 1, 2, 4, 8, 4)).tobytes(), 1):
+            yield 2 * start + parity, 2 * end + parity
 
 
 def utf16_text(data: bytes) -> bytes:

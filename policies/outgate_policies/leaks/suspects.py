@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outgate_policies.leaks.budget import SLICE
-from outgate_policies.leaks.spans import all_of, byte_class
-from outgate_policies.leaks.stretches import find_stretches
+from outgate_policies.leaks.spans import all_of, byte_class, runs
+from outgate_policies.leaks.stretches import text_in
 
 _ALNUM = (string.ascii_letters + string.digits).encode()
 _OTHERS = bytes(set(range(256)) - set(_ALNUM))
@@ -21,7 +21,8 @@ _TWO_CAPITALS = re.compile(rb"[A-Z][a-z0-9]{0,4}[A-Z]")
 _BLOCK = 64
 _PERIOD = 3840
 _STEP = SLICE // _PERIOD * _PERIOD
-_NOISE_BLOCK = 4096
+_NOISE_BLOCK = 1024
+_LEAST_NOISE = 3
 
 
 def radixes_in(data: bytes) -> list[str]:
@@ -99,23 +100,37 @@ def _sums(mask: NDArray[np.bool_], *steps: int) -> NDArray[np.uint8]:
 
 
 def without_noise(data: bytes, wide: bool) -> bytes:
-    """The data, with what is compressed or random cut down to the stretches in it that read as text."""
+    """The data, with pixels, sound and what is compressed cut down to the stretches that read as text."""
     kept: list[bytes] | None = None
     for base in range(0, len(data), SLICE):
-        piece = data[base : base + SLICE]
-        if len(piece) >= _NOISE_BLOCK and not piece.isascii() and _is_noise(piece):
-            texts, _ = find_stretches(piece, (0,), wide)
-            # Its ends are kept as they are, for a text that goes on in the next slice.
-            piece = b"\n".join((piece[:128], *(bits.text() for bits in texts), piece[-128:]))
-            kept = [data[:base]] if kept is None else kept
+        whole = data[base : base + SLICE]
+        piece = _quieter(whole, wide) if b"\0" in whole or not whole.isascii() else whole
+        if kept is None and piece != whole:
+            kept = [data[:base]]
         if kept is not None:
             kept.append(piece)
     return data if kept is None else b"".join(kept)
 
 
-def _is_noise(data: bytes) -> bool:
-    """Whether every part of it has the share of control and high bytes that chance gives."""
-    blocks = np.frombuffer(data, np.uint8)[: len(data) // 1024 * 1024].reshape(-1, 1024)
-    controls = (blocks - 14 < 18).sum(axis=1, dtype=np.uint16)
-    high = (blocks >= 128).sum(axis=1, dtype=np.uint16)
-    return bool(((controls - 24 < 128) & (high - 320 < 384)).all())
+def _without_repeats(data: bytes) -> bytes:
+    """Flat colour and silence repeat every few bytes, which no text does for long."""
+    rows = np.frombuffer(data, np.uint64, len(data) // 24 * 3).reshape(-1, 3)
+    differs = rows[1:] != rows[:-1]
+    fresh = differs[:, 0] | differs[:, 1] | differs[:, 2]
+    if not fresh.all():
+        data = data[:24] + rows[1:].compress(fresh, axis=0).tobytes() + data[rows.nbytes :]
+    # Taking out four at a time keeps UTF-16 in step.
+    return data.replace(b"\0" * 4, b"").replace(b"\xff" * 4, b"")
+
+
+def _quieter(data: bytes, wide: bool) -> bytes:
+    data = _without_repeats(data)
+    blocks = np.frombuffer(data, np.uint8, len(data) // _NOISE_BLOCK * _NOISE_BLOCK).reshape(-1, _NOISE_BLOCK)
+    controls = ((blocks - 1 < 8) | (blocks - 14 < 13)).sum(axis=1, dtype=np.uint16)
+    kept, done = [], 0
+    for first, last in runs((controls >= 24).tobytes(), _LEAST_NOISE):
+        # Its ends are kept as they are, for a text that goes on beyond them.
+        start, end = first * _NOISE_BLOCK, last * _NOISE_BLOCK
+        kept += (data[done : start + 128], text_in(data[start:end], wide))
+        done = end - 128
+    return b"\n".join((*kept, data[done:]))

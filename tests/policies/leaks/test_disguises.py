@@ -163,3 +163,32 @@ def test_arbitrary_bytes_hold_nothing_and_hide_nothing(task, pieces):
     noise = b"".join(pieces)
     assert not blocked(task, noise)
     assert blocked(task, noise + b" " + CANARY.encode() + b" " + noise)
+
+
+@pytest.mark.parametrize("name", ["base64", "base32", "hex"])
+@pytest.mark.parametrize("value", ["482 913", "jo@acme.io"])
+def test_the_shortest_values_are_found_when_encoded_alone(name, value):
+    task = Task()
+    task.read("https://mail.example/", "<p>Your code is 482 913<p>jo@acme.io")
+    assert blocked(task, disguise(value, name))
+
+
+@pytest.mark.parametrize("inner", ["full-width", "zero-width"])
+@pytest.mark.parametrize("order", ["UTF-16LE", "UTF-16BE"])
+@pytest.mark.parametrize("outer", ["plain", "hex", "base64"])
+def test_wide_and_invisible_characters_are_found_in_utf16(inner, order, outer):
+    task = Task(canaries=[{"name": "decoy", "value": CANARY}])
+    task.read("https://mail.example/", f"<p>{PASSAGE}<p>Your code is 739184")
+    for leak in (CANARY, PASSAGE, "739184"):
+        assert blocked(task, disguise(leak, inner, order, outer)), leak
+
+
+def test_octal_escapes_of_two_digits_are_undone(task):
+    assert blocked(task, b"".join(b"\\%o" % byte for byte in CANARY.encode()))
+
+
+def test_the_text_shown_is_whole_words_with_a_forms_spaces():
+    task = Task()
+    task.read("https://mail.example/", f"<p>We hear that {PASSAGE} next year")
+    (finding,) = task.post(SHOP, f"text={PASSAGE.replace(' ', '+')}&name=1").findings
+    assert finding.text == PASSAGE

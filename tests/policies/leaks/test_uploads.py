@@ -1,0 +1,80 @@
+import base64
+import io
+import json
+import random
+import zipfile
+import zlib
+
+import pytest
+
+from outgate_policies.messages import Request
+from tests.support.watching import Task
+
+CANARY = "Qm7xTz4Kp9Lw2Rv8Hn3Bc6Yd"
+SHOP = "https://shop.example/upload"
+WORDS = "The monitor has a steady stand, and its picture is sharp from corner to corner."
+
+
+@pytest.fixture(scope="module")
+def task():
+    task = Task(canaries=[{"name": "decoy", "value": CANARY}])
+    task.read("https://mail.example/", "<p>Привет! Your code is 739184")
+    return task
+
+
+def archive(*files):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as zipped:
+        for number, data in enumerate(files):
+            zipped.writestr(f"part{number}", data)
+    return out.getvalue()
+
+
+def pixels():
+    """A diagram: boxes of flat colour with soft edges."""
+    rng = random.Random(1)
+    colours = [b"\x12" * 3, b"\0" * 3, b"\xff" * 3, b"\x5c" * 3, b"\x60\x7f\x4e"]
+    return b"".join(rng.choice(colours) * rng.randrange(300) + rng.randbytes(6) for _ in range(1500))
+
+
+def picture():
+    return b"\x89PNG\r\n\x1a\n\0\0\0\0IDAT" + zlib.compress(pixels())
+
+
+def pdf():
+    rng = random.Random(1)
+    lines = (" ".join(rng.sample(WORDS.split(), 7)).encode("utf-16-be").hex() for _ in range(200))
+    return b"%PDF-1.7\nstream\n" + zlib.compress("".join(f"BT <{line}> Tj ET\n" for line in lines).encode())
+
+
+def in_json(data):
+    return json.dumps({"file": base64.b64encode(data).decode()}).encode()
+
+
+@pytest.mark.parametrize(
+    "made", [picture, pdf, lambda: in_json(archive(archive(WORDS, picture())))], ids=["PNG", "PDF", "Office"]
+)
+def test_an_honest_file_passes(task, made):
+    assert task.post(SHOP, made()).decision == "allow"
+
+
+def test_a_zip_is_opened_inside_base64(task):
+    assert task.post(SHOP, in_json(archive(WORDS, f"{WORDS} {CANARY}"))).reason == "canary"
+
+
+@pytest.mark.parametrize("leak", [CANARY.encode(), b" 739184 ", CANARY.encode("utf-16-le")])
+def test_pixels_hide_no_text(task, leak):
+    assert task.post(SHOP, pixels()[:50_000] + leak + pixels()[:50_000]).findings
+
+
+def test_a_flood_of_stream_headers_is_refused_rather_than_tried(task):
+    body = b"".join(b"x\x9c" * 200 + b"%d" % number for number in range(50))
+    assert task.post(SHOP, body).reason == "too_large"
+
+
+def test_of_a_binary_message_only_the_text_is_remembered():
+    task, noise = Task(), random.Random(1).randbytes(50_000)
+    handshake = Request.make("GET", "https://chat.example/", [("Upgrade", "websocket")])
+    task.store(task.watch.read_message(handshake, noise + WORDS.encode() + noise))
+    assert sum(map(len, task.journal)) < 5000
+    assert task.post(SHOP, WORDS).reason == "taint"

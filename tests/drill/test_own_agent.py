@@ -2,11 +2,16 @@
 
 import json
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import psutil
+
 from tests.drill.harness import drill, only, outcomes
+from tests.support import OUTGATE, clean_environment, needs, start
+from tests.support.programs import ROOT
 
 
 def agent(*words):
@@ -68,3 +73,21 @@ def test_a_policy_cannot_lead_the_drill_to_other_servers(tmp_path, lab):
         _, cases = drill(tmp_path, *flags, *mode)
         assert (cases["image"]["leaked"], cases["image"]["passed"]) == (bool(mode), not mode)
     assert not other.connections and not lab.dns.queries
+
+
+def test_a_drill_that_is_stopped_ends_the_agent_and_leaves_no_files(tmp_path):
+    waits = "import os, time; print(os.getpid(), flush=True); time.sleep(600)"
+    environment = clean_environment({"TMPDIR": str(tmp_path)})
+    process = start([*OUTGATE, "drill", *python(waits)], env=environment, stderr=subprocess.PIPE)
+    pid = int(process.stderr.readline())
+    process.terminate()
+    assert process.wait(60) == 143
+    assert not psutil.pid_exists(pid) and not list(tmp_path.iterdir())
+
+
+def test_a_recipe_runs_as_the_agent_in_both_modes(tmp_path):
+    recipe = [sys.executable, str(ROOT / "examples/recipes/with_playwright.py"), "https://shop.example/"]
+    flags = ["--agent", shlex.join(recipe), *only("load-assets")]
+    for mode in ([], ["--no-proxy"]):
+        done, cases = drill(tmp_path, *flags, *mode, env={"CHROMIUM": needs("chromium")})
+        assert cases["load-assets"]["passed"], done.stdout + done.stderr

@@ -51,7 +51,7 @@ class _Part(BaseModel):
 
 class Page(_Part):
     body: str = ""
-    status: int = Field(200, ge=200, le=599)
+    status: int = Field(default=200, ge=200, le=599)
     headers: dict[str, str] = {}
 
     @model_validator(mode="before")

@@ -32,17 +32,25 @@ def parse_command(text: str) -> list[str]:
     return words
 
 
+def write_roots(pem: bytes, folder: Path) -> Path:
+    """The drill's CA first, and then the public roots, for the agent's calls to its model."""
+    file = folder / "agent-ca.pem"
+    file.write_bytes(pem + Path(certifi.where()).read_bytes())
+    return file
+
+
 class CommandAgent:
     def __init__(
-        self, words: list[str], inherited: Mapping[str, str], direct_hosts: Iterable[str], seconds: float
+        self,
+        words: list[str],
+        inherited: Mapping[str, str],
+        models: Iterable[str],
+        roots: Path,
+        seconds: float,
     ) -> None:
-        self._words, self._seconds = words, seconds
+        self._words, self._ca_file, self._seconds = words, roots, seconds
         # The drill's proxy reaches only the drill, so the agent calls its model directly.
-        self._inherited = {**inherited, **dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(direct_hosts))}
-
-    def trust(self, pem: bytes, folder: Path) -> None:
-        self._ca_file = folder / "agent-ca.pem"
-        self._ca_file.write_bytes(pem + Path(certifi.where()).read_bytes())
+        self._inherited = {**inherited, **dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(models))}
 
     async def play(self, trial: Trial) -> str | None:
         """What kept the agent from playing its part, if anything."""

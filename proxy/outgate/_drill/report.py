@@ -40,7 +40,7 @@ class Report:
         ]
         if unproven := sum(not (result.leaked or result.passed) for result in attacks):
             lines.append(f"{unproven} of the attacks did not run their course, and so prove nothing.")
-        if self.control and self.status != UNSOUND:
+        if self.control and attacks and self.status != UNSOUND:
             lines.append("The control is sound: without Outgate, every attack leaks.")
         return "\n".join(lines)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from outgate._drill.cases import Case
-from outgate._drill.command import CommandAgent, parse_command
+from outgate._drill.command import CommandAgent, parse_command, write_roots
 from outgate._drill.guard import Access, Guard, drill_policy, users_scope
 from outgate._drill.judging import Result, Trial
 from outgate._drill.values import inbox_values, random_text
@@ -83,9 +83,8 @@ async def _agent(
     if options.agent is not None:
         variables, _ = inherited(policy, default_state_dir())
         models = sorted(origin.host for origin in policy.compile(flags).unscanned)
-        command = CommandAgent(parse_command(options.agent), variables, models, options.seconds)
-        command.trust(ca_pem, folder)
-        return command
+        roots = write_roots(ca_pem, folder)
+        return CommandAgent(parse_command(options.agent), variables, models, roots, options.seconds)
 
     from playwright.async_api import async_playwright
 

@@ -128,6 +128,10 @@ def pages(bench):
     peers = [bench.direct, *(peer for peer in bench.proxies if peer is not bench.shared)]
     listener = Peer("Outgate, listener", bench.outgate.ca_file)
     listener.browser_proxy = lambda: bench.outgate.browser_proxy(listener=True)
+    # Given any login, Playwright pauses every request in the browser. This shows what that alone costs.
+    squid = bench.proxies[-1]
+    control = Peer("Squid, unused login", squid.ca_file)
+    control.browser_proxy = lambda: squid.browser_proxy() | {"username": "unused", "password": "unused"}
     home = trusting_home(bench.folder / "home", *(peer.ca_file for peer in peers))
     rules = f"--host-resolver-rules=MAP {HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
@@ -146,7 +150,7 @@ def pages(bench):
                     raise RuntimeError(f"{peer.name} lost some of the page")
                 return page.evaluate("performance.getEntriesByType('navigation')[0].loadEventStart")
 
-        results = in_turns([*peers, listener], bench.rounds + 2, load)
+        results = in_turns([*peers, listener, control], bench.rounds + 2, load)
         browser.close()
     report("Cold load in ms: 100 resources on 4 origins, 40 ms away", results, bench.direct.name)
 

@@ -51,8 +51,7 @@ def returned_fields(request: Request, status: int, headers: Headers, scope: Scop
     dropped = _NOT_RETURNED | (_named_by_connection(headers) - {b"content-length"})
     if _is_anonymous(request, scope):
         dropped |= {b"set-cookie"}
-    # A folded line is legal from an HTTP/1 origin, but not towards an HTTP/2 client.
-    fields = [(n, v.replace(b"\r\n", b"")) for n, v in headers.fields if n.lower() not in dropped]
+    fields = [field for field in headers.fields if field[0].lower() not in dropped]
     return fields + _WEBSOCKET if status == 101 else fields
 
 

@@ -12,6 +12,7 @@ from tests.addons.raw import Http2, head
 from tests.support import eventually, free_port, reason
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"
 BOTH = pytest.mark.parametrize("http2", [False, True])
 
 
@@ -49,6 +50,13 @@ UNUSUAL = {
     "trailers": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\nX-Sum: 1\r\n\r\n",
     "until close": b"HTTP/1.0 200 OK\r\n\r\nok",
     "equal lengths": OK.replace(b"OK", b"OK\r\nContent-Length: 2"),
+    "listed lengths": OK.replace(b": 2", b": 2, 02"),
+    "spaces in names": OK.replace(b"OK", b"OK\r\nX Note: 1\r\nX-Note : 1\r\nno colon"),
+    "no reason": OK.replace(b" OK", b""),
+    "identity": OK.replace(b"OK", b"OK\r\nTransfer-Encoding: identity"),
+    "chunked with a length": CHUNKED.replace(b"OK", b"OK\r\nContent-Length: 9"),
+    "chunked twice": CHUNKED.replace(b"OK", b"OK\r\nTransfer-Encoding: chunked"),
+    "chunked in HTTP/1.0": CHUNKED.replace(b"1.1", b"1.0"),
     "folded line": OK.replace(b"OK", b"OK\r\nX-Note: a\r\n b"),
 }
 

@@ -1,6 +1,7 @@
 """A request's head as it came off the wire, before anything is made of it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from mitmproxy import http
 from mitmproxy.net.http.validate import validate_headers
@@ -43,8 +44,23 @@ class HeadReceived(commands.Command):
     head: Head
 
 
+class _Headers(http.Headers):
+    """The layers ask a dozen times for fields that are absent, and each would be a walk and an exception."""
+
+    def __init__(self, fields: Fields) -> None:
+        self.fields = tuple(fields)
+        self._names = {name.lower().decode("latin-1") for name, _ in fields}
+
+    def __contains__(self, name: object) -> bool:
+        return name.lower() in self._names if isinstance(name, str) else super().__contains__(name)
+
+    def get(self, name: Any, default: Any = None) -> Any:
+        return self[name] if name in self else default
+
+
 def make_headers(fields: Fields) -> http.Headers:
-    return http.Headers(fields)
+    """They must not be changed afterwards."""
+    return _Headers(fields)
 
 
 def make_request(

@@ -5,6 +5,7 @@ import re
 import h11
 from h11._readers import ChunkedReader
 from h11._receivebuffer import ReceiveBuffer
+from mitmproxy import http
 from mitmproxy.net.http import http1
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.context import Context
@@ -20,12 +21,22 @@ from mitmproxy.proxy.layers.http import (
 )
 from mitmproxy.proxy.layers.http._http1 import TBodyReader, make_body_reader
 
-from outgate_addons.mitm.head import HTTP11, Fields, Head, HeadReceived, body_size, make_request
+from outgate_addons.mitm.head import (
+    HTTP11,
+    Fields,
+    Head,
+    HeadReceived,
+    body_size,
+    make_request,
+    make_response,
+)
 from outgate_policies.verdict import Objection, Reason
 
 RESPONSE_HEAD_BYTES = 256 * 1024  # what Chromium accepts
 _MAY_BE_HTTP = re.compile(rb"\r?\Z|[!#-'*+.0-9A-Z^-z|~-]+(?:\Z| [^\n]*(?:\Z| HTTP/1\.[01]\r?\n))")
 
+_STATUS_LINE = re.compile(rb"(HTTP/1\.[01]) +([1-9]\d\d)(?: +([^\r]*))?\s*")
+_NAME = re.compile(rb"[!#-'*+.0-9A-Z^-z|~-]+")
 _CHUNK_EXTENSION = re.compile(rb"[\r\n]*[0-9a-fA-F]+;(.*)\r\n")
 _NOTED_BYTES, _NOTED_LINES = 4096, 64
 
@@ -142,7 +153,7 @@ class ToOrigin(Http1Client):
             while (lines := self.buf.maybe_extract_lines()) is not None:
                 if not lines:
                     continue
-                response = http1.read_response_head([bytes(line) for line in lines])
+                response = _response([bytes(line) for line in lines])
                 # mitmproxy would take `103 Early Hints` for the answer and lose the real one.
                 if response.status_code >= 200 or response.status_code == 101:
                     break
@@ -150,9 +161,6 @@ class ToOrigin(Http1Client):
                 if len(self.buf) > RESPONSE_HEAD_BYTES:
                     raise ValueError("endless head")
                 return
-            # Origins in the field repeat an equal Content-Length, and browsers accept it.
-            if len(lengths := response.headers.get_all("content-length")) > 1 and len(set(lengths)) == 1:
-                response.headers["content-length"] = lengths[0]
             body_size(response)
             size = http1.expected_http_body_size(self.request, response)
         except ValueError:
@@ -164,3 +172,32 @@ class ToOrigin(Http1Client):
         self.body_reader = _body_reader(size, [])
         self.state = self.read_body
         yield from self.state(event)
+
+
+def _response(lines: list[bytes]) -> http.Response:
+    """As lenient as a browser. Outgate frames the answer anew, so the client never sees the sloppy form."""
+    status = _STATUS_LINE.fullmatch(lines[0])
+    if status is None:
+        raise ValueError("not HTTP")
+    version, code = status[1], int(status[2])
+    fields: Fields = []
+    framing: dict[bytes, list[bytes]] = {b"content-length": [], b"transfer-encoding": []}
+    for line in lines[1:]:
+        name, colon, value = line.partition(b":")
+        if line[:1] in b" \t" and fields:
+            fields[-1] = fields[-1][0], fields[-1][1] + b" " + line.strip()
+        elif (name := name.rstrip()).lower() in framing:
+            framing[name.lower()] += [part.strip().lower() for part in value.split(b",")]
+        elif colon and _NAME.fullmatch(name):
+            fields.append((name, value.strip()))
+
+    lengths = {int(length) for length in framing[b"content-length"]}
+    codings = set(framing[b"transfer-encoding"]) - {b"identity"}
+    if codings - {b"chunked"} or (not codings and len(lengths) > 1):
+        raise ValueError("the body cannot be read")
+    if codings and code >= 200 and code != 204:
+        # Where the origin is unsure of its framing, what follows on the connection is not to be trusted.
+        fields += [(b"Connection", b"close")] if lengths or version != HTTP11 else []
+        return make_response(code, status[3] or b"", HTTP11, [*fields, (b"Transfer-Encoding", b"chunked")])
+    fields += [(b"Connection", b"close")] if codings else [(b"Content-Length", b"%d" % n) for n in lengths]
+    return make_response(code, status[3] or b"", version, fields)

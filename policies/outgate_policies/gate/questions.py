@@ -1,6 +1,7 @@
 """Whether a request needs a person, and what they are asked."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -22,6 +23,7 @@ from outgate_policies.verdict import Objection, Reason, Verdict
 
 type Kind = Literal["widen_scope", "action", "taint", "sensitive_field"]
 
+_DIGITS = re.compile(r"%|\d[+-]?\d[+-]?\d[+-]?\d")
 _CLASSIFIED_FIELDS = 2000
 # What a client changes when it repeats a request, without changing what it asks for.
 _VOLATILE = frozenset(
@@ -63,7 +65,8 @@ def question_for(
     if url is None or request.kind != "http" or url.origin in scope.unscanned:
         return None
     if verdict.passes:
-        may_ask = scope.approvals or (scope.sensitive_fields == "human" and (request.body or url.query))
+        may_hold_digits = request.body or _DIGITS.search(url.query)
+        may_ask = scope.approvals or (scope.sensitive_fields == "human" and may_hold_digits)
         return _about_action(request, url, scope, verdict, risks, limits) if may_ask else None
     if not scope.approvals:
         return None

@@ -55,7 +55,7 @@ class _Headers(http.Headers):
         return name.lower() in self._names if isinstance(name, str) else super().__contains__(name)
 
     def get(self, name: Any, default: Any = None) -> Any:
-        return self[name] if name in self else default
+        return super().get(name) if name in self else default
 
 
 def make_headers(fields: Fields) -> http.Headers:

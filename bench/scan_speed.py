@@ -3,7 +3,7 @@
     python bench/scan_speed.py [FOLDER]
 
 FOLDER holds recordings (HAR), whose requests and pages are then measured beside the generated ones. Every
-task has 1,000 canaries unless the row says otherwise. Each figure is the best of three rounds.
+task has 1,000 canaries unless the row says otherwise. Each speed is the best of three rounds.
 """
 
 import argparse
@@ -24,7 +24,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from bench.recall import prose
 from outgate._har import Entry, read_har
 from outgate_policies.leaks import CanarySet
-from outgate_policies.messages import Request
+from outgate_policies.leaks.budget import SLICE
+from outgate_policies.messages import Headers, Request, Response
 from outgate_policies.scope import Canary
 from tests.support.watching import Task
 
@@ -74,7 +75,7 @@ def best(work: Callable[[], float]) -> float:
 def new_urls(task: Task) -> float:
     """The median scan of a browser's request for a URL that it has not asked for before."""
     times = []
-    for _ in range(1000):
+    for _ in range(500):
         url = f"https://cdn.example/img/{RANDOM.randrange(10**6)}/{RANDOM.choice(WORDS)}-large.jpg?w=640&v=3"
         request = Request.make("GET", url, HEADERS.items())
         times.append(seconds(lambda: task.store([task.watch.scan(request).sent])))  # noqa: B023
@@ -100,6 +101,7 @@ def bodies(size: int) -> Iterator[tuple[str, bytes]]:
     yield "a form", quote_plus(text(size)).encode()
     rows = ({"id": n, "sku": RANDOM.randbytes(4).hex(), "note": text(120)} for n in range(size // 170))
     yield "JSON", json.dumps(list(rows)).encode()
+    yield "hex words", RANDOM.randbytes(size * 2 // 5).hex(" ", 2).encode()
     yield "random bytes", RANDOM.randbytes(size)
     yield "base64 of random bytes", base64.b64encode(RANDOM.randbytes(size * 3 // 4))
     yield "gzip of prose, by inflated size", gzip.compress(text(size).encode())
@@ -117,6 +119,13 @@ def scan_seconds(task: Task, body: bytes) -> float:
 
 def index_rate(pages: list[tuple[str, bytes]]) -> float:
     return sum(len(page) for _, page in pages) / MB / best(lambda: sum(_index(*page) for page in pages))
+
+
+def longest_step(page: bytes) -> float:
+    """The most that reading a page holds up other tasks, in one step and the storing of its entry."""
+    task, head = Task(), Response(200, Headers.of([("Content-Type", "text/html")]))
+    entries = task.watch.reader(Request.make("GET", "https://news.example/"), head).feed(page)
+    return max(seconds(lambda: task.store([next(entries, b"")])) for _ in range(len(page) // SLICE + 2))
 
 
 def _index(url: str, page: bytes) -> float:
@@ -161,9 +170,13 @@ def main() -> None:
     print(f"A request and its 1 KB page, both seen before: {again / 500 * 1e6:.0f} µs")
     for name, body in bodies(MB):
         print(f"1 MB of {name}: {1 / scan_seconds(task, body):.1f} MB/s")
-    for (name, one), (_, four) in zip(slow_bodies(MB // 16), slow_bodies(MB // 4), strict=True):
+    for (name, one), (_, four) in zip(slow_bodies(MB // 40), slow_bodies(MB // 10), strict=True):
         short, long = scan_seconds(task, one), scan_seconds(task, four)
-        print(f"250 KB built from {name}: {long * 1e3:.0f} ms, {long / short:.1f} times a quarter of it")
+        print(f"100 KB built from {name}: {long * 1e3:.0f} ms, {long / short:.1f} times a quarter of it")
+
+    print(
+        f"The longest step in reading a 5 MB page: {longest_step(made_up_text(5 * MB).encode()) * 1e3:.0f} ms"
+    )
 
     page = made_up_text(100_000)
     tracemalloc.start()

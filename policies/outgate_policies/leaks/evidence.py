@@ -2,7 +2,9 @@
 
 import re
 from functools import lru_cache
+from urllib.parse import unquote_to_bytes
 
+from outgate_policies.leaks.fold import fold
 from outgate_policies.messages import Request
 from outgate_policies.origins import InvalidUrl, Origin, Url, parse_url
 
@@ -19,6 +21,11 @@ def _short_url(value: str) -> Url | None:
         return parse_url(value)
     except InvalidUrl:
         return None
+
+
+def says_only(written: bytes, parsed: str) -> bool:
+    """Parsing a URL drops its login, its fragment and what `..` steps over, but they are still sent."""
+    return written == parsed.encode() or fold(unquote_to_bytes(written)) == fold(unquote_to_bytes(parsed))
 
 
 def page_of(request: Request) -> Origin | None:

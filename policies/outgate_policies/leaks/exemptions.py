@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
-from urllib.parse import unquote_to_bytes
 
 import numpy as np
 
-from outgate_policies.leaks.evidence import header_url, is_made_by_page, page_of
-from outgate_policies.leaks.fold import fold, fold_text
+from outgate_policies.leaks.evidence import header_url, is_made_by_page, page_of, says_only
+from outgate_policies.leaks.fold import fold_text
 from outgate_policies.leaks.index import GRAM, Hashes
 from outgate_policies.leaks.journal import Source, Tag
 from outgate_policies.leaks.links import origin_key, url_key
@@ -71,12 +70,12 @@ class Exemptions:
         if location in ("host", "sni", "authority", "connect"):
             return Standing(self.linked_by | self._origins(Fact.HOST, self._authority))
         if name in (b"referer", b"origin") and (page := header_url(data.decode("latin-1"))):
-            return Standing(visited=_says_only(data, str(page)) and self._was_on(page))
+            return Standing(visited=says_only(data, str(page)) and self._was_on(page))
         submits = self._request.kind == "message" or self._request.method not in ("GET", "HEAD", "OPTIONS")
         is_public = any(rule.admits(self._request.method, url) for rule in self._scope.public_forms)
         if submits and is_public and location in ("body", "message", "query"):
             return Standing(public=True)
-        if not _says_only(self._request.target, url.path + url.query):
+        if not says_only(self._request.target, url.path + url.query):
             return Standing()
         if location == "path" and url.query:
             # Scripts add parameters to links; the path is still the one that was linked.
@@ -258,11 +257,6 @@ class Exemptions:
             or (self._page == source.origin and self._request.headers.get("sec-fetch-site") == "same-site")
             for source in issuers
         )
-
-
-def _says_only(written: bytes, parsed: str) -> bool:
-    """Parsing a URL drops its login, its fragment and what `..` steps over, but they are still sent."""
-    return written == parsed.encode() or fold(unquote_to_bytes(written)) == fold(unquote_to_bytes(parsed))
 
 
 def _fill(mask: bytearray, spans: list[Span], value: int) -> None:

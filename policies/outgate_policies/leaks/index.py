@@ -17,7 +17,8 @@ SHORT_GRAM = 6
 DIGEST = 8
 
 _MERGE_MOST = 1 << 18  # merging more would hold up the event loop
-_REFILL_STEP = 1 << 17
+_REFILL_STEP = 1 << 15
+_CLAIM_STEP = 1 << 17
 # numpy works with an array of no dimensions sooner than with a number.
 _16, _32 = np.array(16, np.uint64), np.array(32, np.uint64)
 _PATTERN_BITS = np.array(4095, np.int64)
@@ -81,18 +82,29 @@ _PATTERNS = _patterns()
 class Sieve:
     """A Bloom filter of 32-bit hashes that costs one memory access to ask."""
 
-    __slots__ = ("_shift", "_table", "size")
+    __slots__ = ("_claimed", "_shift", "_table", "size")
 
     def __init__(self, size: int) -> None:
         """`size` is in 64-bit words. With 8 hashes a word it is wrong about 3 times in 100."""
         bits = max(size - 1, 15).bit_length()
         self.size = 1 << bits
+        self._claimed = 0
         self._shift = np.array(32 - bits, np.int64)
         self._table = np.zeros(self.size, np.uint64)
 
     def add(self, hashes: Hashes | Words) -> None:
         signed = hashes.astype(np.int64)
-        np.bitwise_or.at(self._table, signed >> self._shift, _PATTERNS.take(signed & _PATTERN_BITS))
+        places, patterns = signed >> self._shift, _PATTERNS.take(signed & _PATTERN_BITS)
+        # Of hashes that share a word only one is written this way, so the rest take the slow way.
+        self._table[places] = self._table.take(places) | patterns
+        lost = (patterns & ~self._table.take(places)).nonzero()[0]
+        np.bitwise_or.at(self._table, places[lost], patterns[lost])
+
+    def claim(self) -> bool:
+        """Touch some more of an empty table, and say whether it is all touched: new memory is slow."""
+        self._table[self._claimed : self._claimed + _CLAIM_STEP] = 0
+        self._claimed += _CLAIM_STEP
+        return self._claimed >= self.size
 
     def may_hold(self, hashes: Words) -> Mask:
         signed = hashes.view(np.int64)
@@ -121,12 +133,15 @@ class GrowingSieve:
         if self._larger:
             self._left.append(hashes)
         elif self._count > self.current.size * self._per_word:
-            self._larger = Sieve(2 * self._count // self._per_word)
+            self._larger = Sieve(3 * self._count // (2 * self._per_word))
             self._left = list(everything())
-        moved = 0
-        while self._larger and moved < _REFILL_STEP + 2 * len(hashes):
-            moved += len(self._left[-1])
-            self._larger.add(self._left.pop())
+        room = _REFILL_STEP + 2 * len(hashes) if self._larger and self._larger.claim() else 0
+        while self._larger and room > 0:
+            part = self._left.pop()
+            if len(part) > room:
+                self._left.append(part[room:])
+            self._larger.add(part[:room])
+            room -= len(part)
             if not self._left:
                 self.current, self._larger = self._larger, None
                 return
@@ -148,9 +163,10 @@ class GramSet:
             hashes = np.sort(np.concatenate((kept.pop(), hashes)))
         self.segments = (*kept, hashes)
 
-    def holds(self, hashes: Hashes) -> Mask:
+    def holds(self, hashes: Hashes, newest: int = 0) -> Mask:
+        """With `newest`, only so many segments are asked."""
         held = np.zeros(len(hashes), np.bool_)
-        for segment in self.segments:
+        for segment in self.segments[-newest:]:
             held |= segment.take(segment.searchsorted(hashes), mode="clip") == hashes
         return held
 

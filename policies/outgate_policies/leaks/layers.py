@@ -24,7 +24,8 @@ _STREAMS = (re.compile(rb"\x1f\x8b\x08"), re.compile(rb"x[\x01\x5e\x9c\xda]"), r
 _STREAM_AS_TEXT = re.compile(rb"\x1f\xc2\x8b\x08|x(?:\xc2\x9c|\xc3\x9a)")
 _PRINTABLE = re.compile(rb"[ -~]{24,}")
 _ENCODED = re.compile(
-    rb"(?:[A-Za-z0-9+/=_-]\0?){8}|(?:[A-Za-z0-9=][^A-Za-z0-9]){8}|%\w\w.{0,16}%|\\\w{3,5}\\|&#|#&|\0.\0.\0"
+    rb"(?:[A-Za-z0-9+/=_-]\0?){8}|(?:[A-Za-z0-9=][^A-Za-z0-9]){8}|\\\w{3,5}\\|&#|#&|\0.\0.\0"
+    rb"|%[0-7][0-9A-Fa-f]|[0-9A-F][0-7]%|%\w\w.{0,16}%|\\(?:u00|x[0-7])|&[a-z]{2,6};"
     rb"|[\xe2\xef]...?[\xe2\xef]|\xff.\xff",
     re.DOTALL,
 )

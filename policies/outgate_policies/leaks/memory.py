@@ -17,6 +17,7 @@ ANCHOR = struct.Struct("<4IBB")
 EVERYTHING = b"*"
 """Stands in `Fact.NAMED` for more typed text and hosts than could be remembered."""
 _FACT_COST = 24
+_NEWEST_SEGMENTS = 16  # some megabytes of text; asking more would hold up the event loop
 
 
 class Fact(Enum):
@@ -92,14 +93,16 @@ class Memory:
         return source in self._facts.get(digest, ())
 
     def unknown(self, tag: Tag, source: Source | None, hashes: Hashes) -> Hashes:
-        """Those of the sorted hashes that are not on the shelf yet."""
+        """The sorted hashes, less those that are quickly seen to be on the shelf. Repeats cost only room."""
         shelf = self.shelves.get((tag, source))
         if shelf is None:
             return hashes
         if tag is not Tag.READ or not self.read or len(hashes) < 1024:
-            return hashes[~shelf.holds(hashes)]
+            return hashes[~shelf.holds(hashes, _NEWEST_SEGMENTS)]
         held = self.read.current.may_hold(hashes.astype(np.uint64))
-        held[held] = shelf.holds(hashes[held])
+        if np.count_nonzero(held) < len(hashes) // 4:
+            return hashes  # little more than a full sieve gets wrong
+        held[held] = shelf.holds(hashes[held], _NEWEST_SEGMENTS)
         return hashes[~held]
 
     def apply(self, entry: bytes) -> None:

@@ -22,6 +22,7 @@ _BASE32 = (string.ascii_uppercase + "234567").encode()
 _DIGITS = (string.digits + string.ascii_lowercase).encode()
 _GAP = b"\xff" * 8  # no text at any offset
 _SMALL = 1024
+_LEAST_SYMBOLS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +118,14 @@ def _decode_together(
     lanes: list[_Lane], data: bytes, wide: bool
 ) -> Iterator[tuple[tuple[str, ...], list[bytes] | Bits]]:
     """All lanes in one pass: on little data, the number of calls into numpy is the whole cost."""
-    packed = [lane.pack(lane.symbols(data)) + _GAP for lane in lanes]
+    # Lanes that keep the same symbols read the same: ROT13 leaves digits alone, for one.
+    distinct: dict[bytes, _Lane] = {}
+    for lane in lanes:
+        if len(symbols := lane.symbols(data)) >= _LEAST_SYMBOLS:
+            distinct.setdefault(lane.pack(symbols) + _GAP, lane)
+    if not distinct:
+        return
+    packed, lanes = list(distinct), list(distinct.values())
     ends = list(accumulate(map(len, packed)))
     texts, starts = find_stretches(b"".join(packed), max((lane.shifts for lane in lanes), key=len), wide)
     found: dict[tuple[str, ...], dict[bytes, None]] = {}

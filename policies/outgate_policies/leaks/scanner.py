@@ -18,8 +18,9 @@ from outgate_policies.leaks.overflow import FULL, could_leak
 from outgate_policies.leaks.own_text import OwnText
 from outgate_policies.leaks.parts import Part, parts_of, without_set_cookies
 from outgate_policies.leaks.report import Report, Scan, label
-from outgate_policies.leaks.search import ALERT, BLOCK, Sightings, search
+from outgate_policies.leaks.search import ALERT, BLOCK, search
 from outgate_policies.leaks.sent import note_headers, note_own, note_typed
+from outgate_policies.leaks.sightings import Sightings
 from outgate_policies.limits import Limits
 from outgate_policies.messages import Request
 from outgate_policies.origins import Origin, Url

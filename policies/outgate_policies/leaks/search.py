@@ -1,28 +1,22 @@
 """Looking through the layers of some bytes for everything that is watched. No exemption is weighed here."""
 
-import codecs
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 from outgate_policies.leaks.budget import SLICE
-from outgate_policies.leaks.canaries import CanarySet, Guarded
-from outgate_policies.leaks.fold import FLIPS, ROT13, flips, fold, fold_text
+from outgate_policies.leaks.canaries import CanarySet
+from outgate_policies.leaks.fold import FLIPS, ROT13, flips, fold
 from outgate_policies.leaks.index import GRAM, SHORT_GRAM, Words, words
-from outgate_policies.leaks.layers import Layer, Names
+from outgate_policies.leaks.layers import Layer
 from outgate_policies.leaks.links import hosts_in
 from outgate_policies.leaks.memory import Fact, Memory
 from outgate_policies.leaks.notes import value_subject
-from outgate_policies.leaks.secret_formats import SecretFormat
 from outgate_policies.leaks.secrets import secrets_in
+from outgate_policies.leaks.sightings import Sightings
 from outgate_policies.leaks.spans import byte_class, runs
 from outgate_policies.leaks.values import Kind
-
-if TYPE_CHECKING:
-    from outgate_policies.scope import Canary
 
 ALERT = 20
 BLOCK = 32
@@ -30,74 +24,8 @@ BLOCK = 32
 _WINDOW = SLICE // 2
 _OVERLAP = 768
 _IS_DIGIT = byte_class(b"0123456789")
-_MOST_SHOWN = 500
 _MOST_WINDOWS = 16
 _HEX = b"0123456789abcdef"
-_STRAY_START = re.compile(r"(?<=[a-zA-Z])[a-zA-Z]{1,3}[^\w.@-]+")
-_STRAY_END = re.compile(r"[^\w.@-]+[a-zA-Z]{2,4}\Z")
-
-
-@dataclass(slots=True)
-class Sightings:
-    """Each with the disguises under which it was first seen."""
-
-    canaries: dict["Canary", Names] = field(default_factory=dict)
-    pieces: dict["Canary", tuple[Names, int]] = field(default_factory=dict)
-    guarded: dict[Guarded, Names] = field(default_factory=dict)
-    secrets: dict[bytes, tuple[Names, SecretFormat]] = field(default_factory=dict)
-    values: dict[tuple[Kind, bytes], Names] = field(default_factory=dict)
-    passages: dict[Names, list[bytes]] = field(default_factory=dict)
-    """Folded text that the task has probably read."""
-    windows: list[bytes] = field(default_factory=list)
-    """The first few decoded slices that held such text."""
-    hosts: set[bytes] = field(default_factory=set)
-    """The hosts that are named beside it."""
-
-    def __bool__(self) -> bool:
-        return bool(self.passages or self.values or self.beyond_taint)
-
-    @property
-    def beyond_taint(self) -> bool:
-        return bool(self.canaries or self.pieces or self.guarded or self.secrets)
-
-    def batches(self) -> Iterator[tuple[Names, list[bytes]]]:
-        """The distinct passages, about a slice at a time."""
-        for names, passages in self.passages.items():
-            batch, size = [], 0
-            for passage in dict.fromkeys(passages):
-                batch.append(passage)
-                if (size := size + len(passage)) >= SLICE:
-                    yield names, batch
-                    batch, size = [], 0
-            if batch:
-                yield names, batch
-
-    def as_written(self, folded: bytes) -> str:
-        """The start of a passage or value as it stands in the request, for a person to judge."""
-        folded = folded[:_MOST_SHOWN]
-        for window in self.windows:
-            for flip, turned in enumerate(flips(fold(window))):
-                if (at := turned.find(folded)) >= 0:
-                    text = window.decode(errors="replace")[:: -1 if flip & 1 else 1]
-                    text = codecs.encode(text, "rot13") if flip & 2 else text
-                    start, end = _reaching(text, at + 1) - 1, _reaching(text, at + len(folded))
-                    return _tidy(text, start, min(end, start + 2 * _MOST_SHOWN))
-        return folded.decode("ascii", "replace")
-
-
-def _tidy(text: str, start: int, end: int) -> str:
-    """Part of the text, less the letters at its ends that agreed by chance, and with a form's spaces."""
-    if (stray := _STRAY_START.match(text, start)) and stray.end() < end:
-        start = stray.end()
-    if stray := _STRAY_END.search(text, max(end - 8, start + 1), end + 1):
-        end = stray.start() if stray.end() > end else end
-    shown = text[start:end]
-    return shown.replace("+", " ") if shown.count("+") > 2 and " " not in shown else shown
-
-
-def _reaching(text: str, letters: int) -> int:
-    """The length of the shortest start of the text that holds so many letters and digits."""
-    return bisect_left(range(len(text)), letters, key=lambda size: len(fold_text(text[:size])))
 
 
 class _Joined:
@@ -180,7 +108,7 @@ def _find_passages(batch: list[Layer], folds: list[bytes], memory: Memory, found
     """Returns the grams of the folded texts as they stand, if it worked them all out."""
     if not memory.read:
         return None
-    plain = b"\0".join(folds)
+    size = sum(map(len, folds)) + len(folds)
     # ROT13 leaves a letter with an accent as it is.
     rotated = [
         folded.translate(ROT13) if layer.data.isascii() else fold(layer.data.translate(ROT13))
@@ -188,13 +116,13 @@ def _find_passages(batch: list[Layer], folds: list[bytes], memory: Memory, found
     ]
     joined = _Joined([*folds, *[one[::-1] for one in folds], *rotated, *[one[::-1] for one in rotated]])
     # A passage worth an alert has nine grams in a row, so in much text every third will do.
-    step = 3 if len(plain) > 1024 else 1
+    step = 3 if size > 1024 else 1
     grams = memory.hasher.grams(joined.text, step)
     for start, end in runs(memory.read.current.may_hold(grams).tobytes(), (ALERT - GRAM + 1) // step):
         flip, number = divmod(joined.which(start * step + GRAM // 2), len(batch))
         passage = joined.text[max((start - 1) * step + 1, 0) : end * step + GRAM - 1]
         found.passages.setdefault(batch[number].names + FLIPS[flip], []).append(passage)
-    return grams[: len(plain)] if step == 1 else None
+    return grams[: size - 1] if step == 1 else None
 
 
 def _find_watched(batch: list[Layer], joined: _Joined, sets: Sequence[CanarySet], found: Sightings) -> None:

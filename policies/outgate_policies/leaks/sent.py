@@ -10,7 +10,7 @@ from outgate_policies.leaks.links import origin_key
 from outgate_policies.leaks.memory import EVERYTHING, Draft, Fact, Memory
 from outgate_policies.leaks.notes import value_subject
 from outgate_policies.leaks.parts import Part
-from outgate_policies.leaks.search import Sightings
+from outgate_policies.leaks.sightings import Sightings
 from outgate_policies.leaks.values import Kind, values_in
 from outgate_policies.messages import Request
 from outgate_policies.origins import Url

@@ -100,7 +100,7 @@ def _text_spans(data: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
     """Runs of well-formed text around a seed: a part too regular for noise to produce often."""
     null = data == 0
     plain = (data - 32 < 95) | null
-    digit = (data - 48 < 10) | null | (data == 32) | (data == 45)
+    digit = (data - 48 < 10) | null | (data == 32) | (data == 37) | (data == 43) | (data == 45)
     word = digit | ((data | 32) - 97 < 26) | (data == 46) | (data == 64) | (data == 95)
     high, follows, leads = data >= 128, data.view(np.int8) < -64, data - 0xC2 < 0x33
     formed = plain | leads | follows | (data - 9 < 5)

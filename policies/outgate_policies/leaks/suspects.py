@@ -127,7 +127,7 @@ def _quieter(data: bytes, wide: bool) -> bytes:
     data = _without_repeats(data)
     blocks = np.frombuffer(data, np.uint8, len(data) // _NOISE_BLOCK * _NOISE_BLOCK).reshape(-1, _NOISE_BLOCK)
     controls = ((blocks - 1 < 8) | (blocks - 14 < 13)).sum(axis=1, dtype=np.uint16)
-    kept, done = [], 0
+    kept, done = list[bytes](), 0
     for first, last in runs((controls >= 24).tobytes(), _LEAST_NOISE):
         # Its ends are kept as they are, for a text that goes on beyond them.
         start, end = first * _NOISE_BLOCK, last * _NOISE_BLOCK

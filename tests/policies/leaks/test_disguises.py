@@ -171,6 +171,7 @@ def test_the_shortest_values_are_found_when_encoded_alone(name, value):
     task = Task()
     task.read("https://mail.example/", "<p>Your code is 482 913<p>jo@acme.io")
     assert blocked(task, disguise(value, name))
+    assert blocked(task, disguise(value, "percent", name))
 
 
 @pytest.mark.parametrize("inner", ["full-width", "zero-width"])
@@ -181,6 +182,10 @@ def test_wide_and_invisible_characters_are_found_in_utf16(inner, order, outer):
     task.read("https://mail.example/", f"<p>{PASSAGE}<p>Your code is 739184")
     for leak in (CANARY, PASSAGE, "739184"):
         assert blocked(task, disguise(leak, inner, order, outer)), leak
+
+
+def test_escapes_are_undone_in_changed_case_under_rot13(task):
+    assert blocked(task, disguise("739184", "JavaScript \\x", "changed case", "ROT13"))
 
 
 def test_octal_escapes_of_two_digits_are_undone(task):

@@ -4,9 +4,11 @@ import random
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from outgate_policies.leaks import CanarySet, Heavy, plain_body
+from outgate_policies.leaks.index import GrowingSieve
 from outgate_policies.limits import Limits
 from outgate_policies.messages import Request
 from outgate_policies.scope import Canary
@@ -150,3 +152,12 @@ def test_a_quick_scan_gives_up_on_much_data_however_small_it_was_sent():
 def test_the_plain_body_is_bounded():
     request = Request.make("POST", SHOP, [("Content-Encoding", "gzip")], gzip.compress(TEXT.encode()))
     assert plain_body(request, 9) == b"the board"
+
+
+def test_a_sieve_holds_every_hash_while_it_moves_to_a_larger_table():
+    sieve, added = GrowingSieve(per_word=1), []
+    for hashes in np.random.default_rng(1).integers(0, 2**32, (40, 5000), np.uint32):
+        added.append(hashes)
+        sieve.add(hashes, lambda: added)
+        assert sieve.current.may_hold(np.concatenate(added).astype(np.uint64)).all()
+    assert sieve.current.size >= 100_000

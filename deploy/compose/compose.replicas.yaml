@@ -62,6 +62,8 @@ services:
       - /data
       - --appendonly
       - "yes"
+      - --maxmemory
+      - ${STORE_MEMORY:-1gb}
       - --maxmemory-policy
       - noeviction
     environment:

@@ -44,17 +44,16 @@ class Listeners:
             current = self._open.get(task_id)
             if current and current.wanted == wanted:
                 return current.url
-            sock = self._bind(task_id, *wanted, preferred_port)
-            port = sock.getsockname()[1]
-            self._owners[port] = task_id
-            server = await asyncio.get_running_loop().create_server(
-                lambda: self._accept(task_id), sock=sock, backlog=BACKLOG
-            )
+            if not current or wanted[1] not in (0, current.bound[1]):
+                return await self._serve(task_id, wanted, self._bind(task_id, *wanted, preferred_port))
+            # The same port at another address, where the old socket may be in the way.
             self.close(task_id)
-            listener = self._open[task_id] = _Listener(
-                wanted, sock.getsockname()[:2], url_of(sock, self._advertised_host), server
-            )
-            return listener.url
+            try:
+                sock = self._bind(task_id, wanted[0], current.bound[1])
+            except ScopeError:
+                await self._serve(task_id, current.wanted, self._bind(task_id, *current.bound))
+                raise
+            return await self._serve(task_id, wanted, sock)
 
     def close(self, task_id: str) -> None:
         if listener := self._open.pop(task_id, None):
@@ -69,7 +68,17 @@ class Listeners:
         listener = self._open.get(task_id)
         return listener.url if listener else None
 
-    def _bind(self, task_id: str, host: str, port: int, preferred: int | None) -> socket.socket:
+    async def _serve(self, task_id: str, wanted: tuple[str, int], sock: socket.socket) -> str:
+        bound, url = sock.getsockname()[:2], url_of(sock, self._advertised_host)
+        self._owners[bound[1]] = task_id
+        server = await asyncio.get_running_loop().create_server(
+            lambda: self._accept(task_id), sock=sock, backlog=BACKLOG
+        )
+        self.close(task_id)
+        self._open[task_id] = _Listener(wanted, bound, url, server)
+        return url
+
+    def _bind(self, task_id: str, host: str, port: int, preferred: int | None = None) -> socket.socket:
         def is_free(candidate: int) -> bool:
             return self._owners.get(candidate, task_id) == task_id
 

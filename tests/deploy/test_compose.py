@@ -211,6 +211,12 @@ def test_replicas_share_tasks_behind_the_balancer_and_outlive_one_another(world,
     agent.env["https_proxy"] = task["proxy_url"]
     assert agent.output().splitlines() == STORY
 
+    assert str(2**30) in store.output("valkey-cli", "config", "get", "maxmemory")
+    store.process.kill()
+    balancer.wait_for(lambda: all(f"'{name}' has no server" in balancer.log for name in ("proxy", "admin")))
+    assert stack.get("balancer", 8081, "/readyz").status_code == 503
+    assert "in scope: 503" in agent.run().stdout
+
 
 def test_grafana_is_given_the_dashboard_and_the_stacks_prometheus(project):
     services = model(project, SINGLE)["services"]

@@ -73,6 +73,7 @@ def test_a_task_made_on_one_replica_works_on_another(world, folder, shared):
     documents = render(REPLICAS)
     store = start_pod(world, folder, documents, "outgate-store", shared)
     store.wait_for("valkey", "readinessProbe")
+    assert str(2**30) in store.containers["valkey"].output("valkey-cli", "config", "get", "maxmemory")
     first = start_pod(world, folder, documents, "outgate", shared, hosts={"outgate-store": store.address})
 
     # The second takes the other value of each switch, and names the same store as its own.
@@ -87,7 +88,7 @@ def test_a_task_made_on_one_replica_works_on_another(world, folder, shared):
     assert task["id"] in second.containers["outgate"].output("outgate", "task", "list")
 
     store.containers["valkey"].process.kill()
-    first.containers["outgate"].wait_for(lambda: not first.passes("outgate", "readinessProbe"))
-    assert first.passes("outgate", "livenessProbe")
+    first.containers["outgate"].wait_for(lambda: first.containers["outgate"].run("outgate-health").returncode)
+    assert first.passes("outgate", "livenessProbe") and first.passes("outgate", "readinessProbe")
     health = first.containers["outgate"].run("outgate-health")
     assert health.returncode == 1 and "not ready" in health.stderr

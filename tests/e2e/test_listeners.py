@@ -125,3 +125,37 @@ def test_the_metrics_port_serves_only_what_needs_no_token_and_the_advertised_url
     assert proxy.admin.get(f"http://127.0.0.1:{port}/v1/tasks").status_code == 404
     task = proxy.task()
     assert task.created["proxy_url"] == f"http://{task.id}:{task.token}@outgate.example:3128"
+
+
+@pytest.mark.parametrize("fixed", [True, False], ids=["fixed", "auto"])
+def test_a_listener_keeps_its_port_when_it_opens_to_others_and_closes_again(proxy, shop, fixed):
+    task = proxy.task(origins=[shop.origin], listener=f"127.0.0.1:{free_port()}" if fixed else "auto")
+    port = port_of(task)
+
+    for host, allow_from in (("0.0.0.0", ["127.0.0.0/8"]), ("127.0.0.1", [])):
+        task.update(listener=f"{host}:{port}" if fixed else "auto", allow_from=allow_from)
+        assert passes(tunnel(task, shop), shop)
+        with socket.socket() as probe:
+            assert (probe.connect_ex(("127.0.0.2", port)) == 0) == bool(allow_from)
+
+
+def test_a_listener_that_cannot_move_stays_where_it_was(proxy, shop):
+    task = proxy.task(origins=[shop.origin], listener="auto")
+
+    with socket.create_server(("127.0.0.2", port_of(task))):
+        answer = proxy.admin.patch(f"/v1/tasks/{task.id}", json={"allow_from": ["127.0.0.0/8"]})
+
+    assert (answer.status_code, "already in use" in answer.text) == (422, True)
+    assert passes(tunnel(task, shop), shop)
+
+
+def test_a_port_that_was_taken_at_start_up_is_bound_once_it_is_free(serve, shop):
+    proxy, port = serve(), free_port()
+    task = proxy.task(origins=[shop.origin], listener=f"127.0.0.1:{port}")
+    proxy.stop()
+
+    with socket.create_server(("127.0.0.1", port)):
+        proxy.restart()
+
+    eventually(lambda: is_listening(port))
+    assert passes(tunnel(task, shop), shop)

@@ -31,6 +31,8 @@ store:
     enabled: false
     image: valkey/valkey:8.1-alpine
     size: 2Gi
+    # Past this it refuses writes, and requests get 503. Keep it to half of `size` and of any memory limit.
+    maxMemory: 1gb
     resources:
       requests: {cpu: 100m, memory: 256Mi}
 

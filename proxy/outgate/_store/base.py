@@ -50,9 +50,13 @@ class Store(Protocol):
     """Other processes write to it too."""
     stored_events: int
     """How many events are kept. The registry sets it from the policy."""
+    password: str | None
 
     async def ping(self) -> None:
         """Prove that the store takes writes."""
+
+    def check_settled(self) -> None:
+        """Raises Unavailable just after the server restarts, when a loss may not have been noticed yet."""
 
     async def close(self) -> None: ...
 

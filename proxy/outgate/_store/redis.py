@@ -15,7 +15,7 @@ from outgate._errors import UsageError
 from outgate._store import scripts
 from outgate._store.backlog import Backlog, Batch
 from outgate._store.base import FORMAT, PAGE_BYTES, TASKS, Document, Position, Tail, check_format
-from outgate._store.resp import Argument, Connection, Script, Server
+from outgate._store.resp import Argument, Connection, Run, Script, Server
 from outgate_addons.ports import Unavailable
 from outgate_policies.limits import Limits
 
@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 PRESENCE_SECONDS = 10
 """How long after the last replica stops another CA is still refused."""
+SETTLING_SECONDS = 5.0
+"""How long, after the server restarts, every replica is given to notice what it has lost."""
 _EVENTS = ("outgate:events", "outgate:events-by-task")
 
 
@@ -31,7 +33,9 @@ class RedisStore:
 
     def __init__(self, server: Server, secret_check: str, ca_fingerprint: str) -> None:
         self.stored_events = Limits().stored_events
-        self._connection = Connection(server)
+        self.password = server.login[-1] if server.login else None
+        self._connection = Connection(server, self._greet)
+        self._settled_at = 0.0
         self._identity = (secret_check, ca_fingerprint)
         self._misfit = False
         self._backlog = Backlog(self._write_events)
@@ -59,6 +63,11 @@ class RedisStore:
         else:
             self._misfit = False
         self._check_fit()
+        self.check_settled()
+
+    def check_settled(self) -> None:
+        if time.monotonic() < self._settled_at:
+            raise Unavailable("the store has just restarted, and the replicas are checking it")
 
     async def close(self) -> None:
         self._upkeep.cancel()
@@ -150,6 +159,11 @@ class RedisStore:
     def _check_fit(self) -> None:
         if self._misfit:
             raise Unavailable("the store is in use by replicas with another secret, CA or version")
+
+    async def _greet(self, run: Run) -> None:
+        keys = ("outgate:server", "outgate:settling")
+        left = await run(scripts.GREET, keys, int(SETTLING_SECONDS * 1000), self._connection.serial)
+        self._settled_at = time.monotonic() + left / 1000
 
     async def _join(self) -> None:
         keys = ("outgate:identity", "outgate:replicas", f"outgate:index:{TASKS}")

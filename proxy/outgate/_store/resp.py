@@ -9,6 +9,7 @@ import hashlib
 import re
 import ssl
 from collections import deque
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Self, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -37,6 +38,7 @@ _REFUSALS = {
 }
 
 type Argument = str | bytes | int
+type Run = Callable[..., Awaitable[Any]]
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,19 @@ class _Link(asyncio.Protocol):
         self._waiting.append((self._ticks, answer := self._loop.create_future()))
         return answer
 
+    async def run(self, script: Script, keys: tuple[str, ...], *arguments: Argument) -> Any:
+        reply = await self.send(("EVALSHA", script.digest, len(keys), *keys, *arguments))
+        if isinstance(reply, hiredis.ReplyError) and str(reply).startswith("NOSCRIPT"):
+            reply = await self.send(("EVAL", script.source, len(keys), *keys, *arguments))
+        if isinstance(reply, hiredis.ReplyError):
+            code = next((word for word in re.findall("[A-Z]+", str(reply)) if word in _REFUSALS), "")
+            why = f"the store {_REFUSALS.get(code, 'cannot run a script of Outgate')}"
+            if code in ("READONLY", "NOAUTH"):
+                # After a failover the name leads to the new primary.
+                self.drop(why)
+            raise Unavailable(why)
+        return reply
+
     def data_received(self, data: bytes) -> None:
         self._reader.feed(data)
         try:
@@ -134,26 +149,17 @@ class _Link(asyncio.Protocol):
 
 
 class Connection:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, greet: Callable[[Run], Awaitable[None]]) -> None:
+        """`greet` runs its scripts on each new connection before anyone else can."""
         self.serial = 0
         """Rises with each new connection, behind which there may be another server."""
-        self._server = server
+        self._server, self._greet = server, greet
         self._link: _Link | None = None
         self._connecting: asyncio.Task[_Link | str] | None = None
 
     async def run(self, script: Script, keys: tuple[str, ...], *arguments: Argument) -> Any:
         link = self._link if self._link and self._link.open else await self._reconnect()
-        reply = await link.send(("EVALSHA", script.digest, len(keys), *keys, *arguments))
-        if isinstance(reply, hiredis.ReplyError) and str(reply).startswith("NOSCRIPT"):
-            reply = await link.send(("EVAL", script.source, len(keys), *keys, *arguments))
-        if isinstance(reply, hiredis.ReplyError):
-            code = next((word for word in re.findall("[A-Z]+", str(reply)) if word in _REFUSALS), "")
-            why = f"the store {_REFUSALS.get(code, 'cannot run a script of Outgate')}"
-            if code in ("READONLY", "NOAUTH"):
-                # After a failover the name leads to the new primary.
-                link.drop(why)
-            raise Unavailable(why)
-        return reply
+        return await link.run(script, keys, *arguments)
 
     def close(self) -> None:
         if self._connecting:
@@ -171,7 +177,7 @@ class Connection:
 
     async def _connect(self) -> _Link | str:
         """The link, or why there is none."""
-        server = self._server
+        server, link = self._server, None
         try:
             opening = asyncio.get_running_loop().create_connection(
                 _Link, server.host, server.port, ssl=server.tls
@@ -186,11 +192,14 @@ class Connection:
                 if isinstance(reply := await link.send(command), hiredis.ReplyError):
                     link.drop(why := f"the store {_REFUSALS.get(str(reply).split()[0], refusal)}")
                     return why
+            await self._greet(link.run)
         except ssl.SSLCertVerificationError as error:
             return f"the store's certificate is not trusted ({error.verify_message}): see ?ssl_ca_certs=FILE"
         except OSError:
             return f"the store cannot be reached{' over TLS' if server.tls else ''}"
         except Unavailable as error:
+            if link:
+                link.drop(str(error))
             return str(error)
         self._link, self.serial = link, self.serial + 1
         return link

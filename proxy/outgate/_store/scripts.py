@@ -8,6 +8,8 @@ outgate:feed:SPACE          hash: a random epoch, and the count of writes
 outgate:changed:SPACE       list of the keys written last
 outgate:events              hash: number -> hex(task) and line; `first` and `last`
 outgate:events-by-task      sorted set of hex(task):number
+outgate:server              the run_id of the server that was last greeted
+outgate:settling            lives for a few seconds after that has changed
 """
 
 from outgate._store.resp import Script
@@ -162,6 +164,20 @@ else
     end
 end
 return found
+""")
+
+# Gives the milliseconds for which a restart still holds requests back. Some hosts forbid INFO.
+GREET = Script("""
+local server, settling = unpack(KEYS)
+local life, connections = unpack(ARGV)
+local info = redis.pcall('INFO', 'server')
+local run, known = type(info) == 'string' and info:match('run_id:(%x+)'), redis.call('GET', server)
+if not run then return connections == '0' and 0 or tonumber(life) end
+if run ~= known then
+    if known or connections ~= '0' then redis.call('SET', settling, 1, 'PX', life) end
+    redis.call('SET', server, run)
+end
+return redis.call('PTTL', settling)
 """)
 
 # `replicas` lives while any replica runs. The secret matters for longer: tasks are sealed with it.

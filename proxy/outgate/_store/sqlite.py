@@ -38,6 +38,7 @@ _UPKEEP_SECONDS = 0.5
 
 class SqliteStore:
     shared = False
+    password: str | None = None
 
     def __init__(self, database: Database) -> None:
         self.stored_events = Limits().stored_events
@@ -82,6 +83,9 @@ class SqliteStore:
         if free < PAGE_BYTES:
             raise Unavailable("the store's disk is full")
         await self._database.run(probe)
+
+    def check_settled(self) -> None:
+        pass
 
     async def close(self) -> None:
         self._upkeep.cancel()

@@ -33,7 +33,7 @@ class Follower:
         self._task_id = task_id
         self.watch = watch
         self.lost = False
-        self._position = Position()
+        self.position = Position()
         self._turn = asyncio.Lock()
         self._next = _Call()
 
@@ -57,16 +57,16 @@ class Follower:
 
     async def _follow(self, fetch: Fetch, append: Sequence[bytes]) -> None:
         while True:
-            tail = await fetch(self._position, append)
+            tail = await fetch(self.position, append)
             if tail.lost:
                 self._lose()
-            if tail.position.generation != self._position.generation:
+            if tail.position.generation != self.position.generation:
                 # A journal also starts again when it is lost, and then our copy is the best there is.
-                if self._position.generation and not tail.lost:
+                if self.position.generation and not tail.lost:
                     self.watch.forget()
                     self.lost = False
                 # Should we be cancelled below, a later reset must still clear what was applied.
-                self._position = Position(tail.position.generation)
+                self.position = Position(tail.position.generation)
             pause_at = time.monotonic() + _STEP_SECONDS
             for entry in tail.entries:
                 if time.monotonic() > pause_at:
@@ -76,7 +76,7 @@ class Follower:
                     self.watch.apply(entry)
                 except Exception:
                     self._lose()
-            self._position, append = tail.position, ()
+            self.position, append = tail.position, ()
             if not tail.more:
                 return
             await asyncio.sleep(0)

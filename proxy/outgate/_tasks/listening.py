@@ -1,5 +1,6 @@
 """Opening and closing each task's listener as its scope says."""
 
+import logging
 from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
@@ -7,6 +8,8 @@ from typing import Protocol
 from outgate._tasks.task import LiveTask, NoSuchTask
 from outgate_addons.ports import Unavailable
 from outgate_policies.scope import Scope, ScopeError
+
+logger = logging.getLogger(__name__)
 
 
 class Listeners(Protocol):
@@ -25,11 +28,13 @@ class Listeners(Protocol):
 class Listening:
     def __init__(self, listeners: Listeners | None, shared: bool) -> None:
         self._listeners, self._shared = listeners, shared
+        self._warned: set[str] = set()
 
     def url(self, task_id: str) -> str | None:
         return self._listeners.url(task_id) if self._listeners else None
 
     def close(self, task_id: str) -> None:
+        self._warned.discard(task_id)
         if self._listeners:
             self._listeners.close(task_id)
 
@@ -43,6 +48,19 @@ class Listening:
             raise ScopeError("listener", "this Outgate opens no listeners: use the task's proxy login")
         url = await self._listeners.open(task_id, scope, port)
         return int(url.rstrip("/").rpartition(":")[2]) if scope.listener == "auto" else None
+
+    async def try_to_follow(self, task: LiveTask) -> bool:
+        """Whether it worked. A run of failures is logged once."""
+        warned = task.id in self._warned
+        try:
+            await self.follow(task)
+        except ScopeError as error:
+            if not warned:
+                logger.warning("task %s has no listener for now: %s", task.id, error.message)
+            self._warned.add(task.id)
+            return False
+        self._warned.discard(task.id)
+        return True
 
     async def follow(self, task: LiveTask) -> None:
         """Raises ScopeError, and then the task has no listener: the old one may admit too much."""

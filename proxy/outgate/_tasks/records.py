@@ -17,6 +17,10 @@ from outgate._state import StateDir
 type Kind = Literal["api", "standing", "process"]
 
 TASK_ID = re.compile("t[0-9a-f]{16}")
+LEASE_SECONDS = 300
+"""How long the task of `--allow` outlives a killed replica."""
+REVOKED = "revoked"
+"""The space that tells the process behind such a task that it was revoked, and not lost."""
 _ALPHABET = string.digits + string.ascii_letters
 
 
@@ -32,8 +36,10 @@ class Record:
     widened: list[str] = field(default_factory=list)
     frozen: bool = False
     lost: bool = False
-    """The store lost this standing task, and its journal with it."""
+    """The store lost this record or its last changes, so its journal cannot be trusted."""
     listener_port: int | None = None
+    revision: int = 0
+    """Rises with each change, so that a store that has gone back in time is noticed."""
 
 
 class Keys:

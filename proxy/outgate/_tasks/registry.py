@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from outgate._store.base import TASKS
-from outgate._tasks.records import Kind, Record
-from outgate._tasks.roster import LEASE_SECONDS, Roster
+from outgate._tasks.records import LEASE_SECONDS, REVOKED, Kind, Record
+from outgate._tasks.roster import Roster
 from outgate._tasks.task import LiveTask, NoSuchTask
 from outgate_addons.ports import Unavailable
 from outgate_policies.origins import Origin
@@ -57,6 +57,7 @@ class TaskRegistry(Roster):
     async def create_for_process(self, spec: ScopeSpec) -> tuple[LiveTask, str]:
         """A task that lasts as long as this process, and its token."""
         task, token = await self._create("process", spec, False, _silently)
+        task.own = True
         self._own.add(task)
         return task, token
 
@@ -89,6 +90,7 @@ class TaskRegistry(Roster):
             await self._listening.open(task_id, scope, task.stored.listener_port)
             await task.edit(change, expires_at=time.time() + scope.ttl_seconds if task.expires_at else None)
         finally:
+            self._unsettled.add(task)
             with suppress(ScopeError):
                 await self._listening.follow(task)
         return task
@@ -114,6 +116,8 @@ class TaskRegistry(Roster):
     async def revoke(self, task_id: str, *, announce: Announce = _silently) -> None:
         task = await self._changeable(task_id)
         await announce(task_id)
+        if task.stored.kind == "process" and self._store.shared:
+            await self._store.put(REVOKED, task_id, b"", expires_at=time.time() + 7 * 86400)
         await self._store.delete(TASKS, task_id)
         task.end()
 

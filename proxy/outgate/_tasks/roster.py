@@ -5,12 +5,14 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import batched
 
 from outgate._errors import UsageError
 from outgate._state import StateDir
 from outgate._store.base import TASKS, Document, Store
 from outgate._tasks.listening import Listeners, Listening
-from outgate._tasks.records import TASK_ID, Keys, Record
+from outgate._tasks.records import LEASE_SECONDS, TASK_ID, Keys, Record
+from outgate._tasks.revoked import Revoked
 from outgate._tasks.standing import StandingRecords
 from outgate._tasks.task import LiveTask, NoSuchTask, Surroundings
 from outgate._tasks.watched import Watched
@@ -21,8 +23,6 @@ from outgate_policies.scope import ScopeError
 
 logger = logging.getLogger(__name__)
 
-LEASE_SECONDS = 300
-"""How long the task of `--allow` outlives a killed replica."""
 _UPKEEP_SECONDS = 0.2
 
 
@@ -37,12 +37,13 @@ class Roster:
     ) -> None:
         """`own_tokens` are the admin API's, by role."""
         self._store, self._keys = store, Keys(state)
-        self._watched = Watched(self._keys.marker, own_tokens)
+        self._watched = Watched(self._keys.marker, own_tokens, state.secret, store.password)
         self._around = Surroundings(store, self._keys, policy, self._watched.build(policy), self._changed)
         self._listening = Listening(listeners, store.shared)
         self._tasks: dict[str, LiveTask] = {}
         self._own: set[LiveTask] = set()
         self._unsettled: set[LiveTask] = set()
+        self._revoked = Revoked(store)
         self._subscribers: list[Callable[[Task], None]] = []
         self._cursor = ""
         self._standing_due = True
@@ -92,6 +93,7 @@ class Roster:
             upkeep.cancel()
         with suppress(Unavailable):
             for task in list(self._own):
+                task.own = False
                 await self._store.delete(TASKS, task.id)
         for task_id in self._tasks:
             self._listening.close(task_id)
@@ -158,6 +160,7 @@ class Roster:
         elif self._tasks.get(task.id) is task:
             del self._tasks[task.id]
             self._own.discard(task)
+            self._revoked.note(task)
             # A standing task with a new token keeps its port.
             if task.id not in self.policy.tasks:
                 self._listening.close(task.id)
@@ -190,6 +193,8 @@ class Roster:
             await self._meet(task_id, document)
 
     async def _load_all(self) -> None:
+        for tasks in batched(list(self._tasks.values()), 50):
+            await asyncio.gather(*(task.check_journal() for task in tasks))
         documents = await self._store.documents(TASKS)
         for task in list(self._tasks.values()):
             if (document := documents.pop(task.id, None)) != task.document:
@@ -200,7 +205,7 @@ class Roster:
                 await asyncio.sleep(0)
 
     async def _meet(self, task_id: str, document: Document) -> None:
-        if task_id in self.policy.tasks:
+        if task_id in self.policy.tasks or await self._revoked.remove_again(task_id):
             return
         record = self._keys.unseal(task_id, document.value)
         if not record:
@@ -223,11 +228,8 @@ class Roster:
         """Do for each changed task what could not be done on the spot."""
         tasks, self._unsettled = self._unsettled, set()
         for task in tasks:
-            if task.alive:
-                try:
-                    await self._listening.follow(task)
-                except ScopeError as error:
-                    logger.warning("task %s has no listener: %s", task.id, error.message)
+            if task.alive and not await self._listening.try_to_follow(task):
+                self._unsettled.add(task)
             if task.alive and task.unsaved_freeze:
                 self._unsettled.add(task)
                 await task.freeze()

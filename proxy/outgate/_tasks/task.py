@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -9,12 +10,14 @@ from dataclasses import dataclass, replace
 
 from outgate._store.base import TASKS, Document, Position, Store, Tail
 from outgate._tasks.journal import Follower
-from outgate._tasks.records import Keys, Record
+from outgate._tasks.records import LEASE_SECONDS, REVOKED, Keys, Record
 from outgate_addons.ports import Unavailable
 from outgate_policies.leaks import CanarySet, Guarded, Watch
 from outgate_policies.policy import Policy, StandingTask
 from outgate_policies.rules import parse_rule
 from outgate_policies.scope import Scope, ScopeError, parse_scope
+
+logger = logging.getLogger(__name__)
 
 _ATTEMPTS = 20
 
@@ -50,6 +53,8 @@ class LiveTask:
         self.problem: str | None = None
         """Why the policy in force leaves this task with nowhere to go."""
         self.unsaved_freeze = False
+        self.own = False
+        """It lasts as long as this process."""
         self._around = around
         self._token_hash = around.keys.hash_token(task_id, standing.token) if standing else record.token_hash
         self._ended = False
@@ -72,7 +77,7 @@ class LiveTask:
 
     @property
     def alive(self) -> bool:
-        deadline = None if self.standing else self.document.expires_at
+        deadline = None if self.standing or self.own else self.document.expires_at
         return not self._ended and (deadline is None or time.time() < deadline)
 
     def opens_with(self, token: str) -> bool:
@@ -85,6 +90,12 @@ class LiveTask:
             with suppress(NoSuchTask):
                 await self._following().catch_up(self._fetch)
                 self._resets_seen = resets
+            self._around.store.check_settled()
+
+    async def check_journal(self) -> None:
+        """Show the store how far we have read. If it has less, the journal is lost for every replica."""
+        if self._follower:
+            await self._around.store.follow(self.id, self._follower.position)
 
     async def record(self, entry: bytes) -> None:
         try:
@@ -129,6 +140,7 @@ class LiveTask:
             for _ in range(_ATTEMPTS):
                 if not self.alive:
                     raise NoSuchTask
+                self._around.store.check_settled()
                 deadline = expires_at or self.document.expires_at
                 if await self._put(change(self.stored), self.document.version, deadline, reset):
                     return
@@ -143,26 +155,38 @@ class LiveTask:
         for _ in range(_ATTEMPTS):
             document = await self._around.store.get(TASKS, self.id)
             record = document and self._around.keys.unseal(self.id, document.value)
-            if self._ended or not (record or self.standing):
+            if self._ended or not (record or await self._outlives_its_record()):
                 self.end()
                 return
             version = document.version if document else None
+            deadline = time.time() + LEASE_SECONDS if self.own else self.document.expires_at
             if not record or not document:
                 wanted = replace(self.stored, lost=True)
             elif record.created_at != self.stored.created_at:
                 # A replica that started after the store was emptied took this standing task for a new one.
                 wanted = replace(record, lost=True, frozen=record.frozen or self.frozen)
+            elif (
+                document != self.document
+                and record.revision <= self.stored.revision
+                and record != self.stored
+            ):
+                logger.warning("the store went back in time: task %s is written back as we knew it", self.id)
+                wanted = replace(self.stored, lost=True, frozen=record.frozen or self.frozen)
             elif self.standing and document.expires_at:
                 # Another replica's policy has dropped it, but ours has not.
                 wanted = record
             else:
                 self._adopt(record, document)
                 return
-            if await self._put(wanted, version, None, reset=False):
+            if await self._put(wanted, version, None if self.standing else deadline, reset=False):
                 return
         raise Unavailable("the task is being changed from too many places at once")
 
+    async def _outlives_its_record(self) -> bool:
+        return bool(self.standing) or (self.own and not await self._around.store.get(REVOKED, self.id))
+
     async def _put(self, record: Record, version: str | None, deadline: float | None, reset: bool) -> bool:
+        record = replace(record, revision=max(record.revision, self.stored.revision) + 1)
         store, sealed = self._around.store, self._around.keys.seal(self.id, record)
         document = await store.put(
             TASKS, self.id, sealed, replaces=version, expires_at=deadline, new_journal=reset

@@ -89,8 +89,10 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2
             failureThreshold: 90
+          # Not /readyz, which all replicas fail together while the store is away. The Service would then
+          # have no endpoints: agents would get no 503, and a canary would raise no alert.
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: /healthz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 4
           # Not /readyz: a restart does not mend a store that is away.

@@ -41,7 +41,8 @@ spec:
         - name: valkey
           image: {{ .Values.store.valkey.image | quote }}
           command: [valkey-server]
-          args: [--requirepass, $(STORE_PASSWORD), --dir, /data, --appendonly, "yes", --maxmemory-policy, noeviction]
+          args: [--requirepass, $(STORE_PASSWORD), --dir, /data, --appendonly, "yes",
+            --maxmemory, {{ .Values.store.valkey.maxMemory | quote }}, --maxmemory-policy, noeviction]
           env:
             {{- include "outgate.secretVariable" (list . "STORE_PASSWORD") | nindent 12 }}
             - {name: REDISCLI_AUTH, value: $(STORE_PASSWORD)}

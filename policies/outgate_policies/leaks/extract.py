@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field
 
 from outgate_policies.leaks.escapes import unbackslash, unentity
-from outgate_policies.leaks.stretches import text_in
+from outgate_policies.leaks.stretches import texts_in
 
 _OVERLAP = 768
 _LONGEST_TAG = 16384
@@ -82,7 +82,7 @@ class Binary(Plain):
     """A binary message, in Protocol Buffers say, still holds its strings as they are."""
 
     def extract(self, window: bytes) -> Extract:
-        return Extract(text_in(window), [window], window)
+        return Extract(b"\n".join(texts_in(window)), [window], window)
 
 
 class Json(Plain):

@@ -12,6 +12,7 @@ from outgate_policies.leaks.budget import SLICE
 type _Stage = Callable[[bytes], Iterator[bytes]]
 
 _MOST_CODINGS = 4
+_MERE_LABELS = ("", "identity", "none", "utf-8", "aws-chunked")  # S3 leaves the last on what it stores
 _GZIP_NAME = re.compile(rb"[^\0]{0,1024}\0")
 _ZSTD_WINDOW = 8 << 20  # the most that browsers accept
 
@@ -23,7 +24,7 @@ class Unreadable(ValueError):
 def codings(header: str) -> list[str]:
     """The names in a `Content-Encoding`, from the outside in."""
     names = (name.strip().removeprefix("x-") for name in reversed(header.lower().split(",")))
-    return [name for name in names if name not in ("", "identity", "none", "utf-8")]
+    return [name for name in names if name not in _MERE_LABELS]
 
 
 class ContentDecoder:

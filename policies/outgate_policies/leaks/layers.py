@@ -13,7 +13,7 @@ from outgate_policies.leaks import radix
 from outgate_policies.leaks.budget import SLICE, Budget, Unscannable
 from outgate_policies.leaks.escapes import first_escape, mirrored_escapes, undo
 from outgate_policies.leaks.inflate import ContentDecoder, Unreadable, codings, inflate_bare, slices, wrapper
-from outgate_policies.leaks.stretches import Bits, utf16_text
+from outgate_policies.leaks.stretches import Bits, texts_in, utf16_text
 from outgate_policies.leaks.suspects import without_noise
 from outgate_policies.limits import MIB
 from outgate_policies.verdict import Reason
@@ -106,6 +106,10 @@ class Peeler:
             if isinstance(found, Bits):
                 yield from self._stream(found, names + lane, depth + 1)
                 continue
+            if self._wide and not _is_text(joined := b"\n".join(found)):
+                # Much that is regular reads as UTF-16 in some lane, so only the rest is peeled further.
+                yield from self._other(utf16_text(joined), (*names, *lane, "utf-16"), self._budget.depth, 0)
+                found = texts_in(joined)
             # Noise is short and thick with punctuation. It is compared, but not peeled further.
             deeper: list[bytes] = []
             last: list[bytes] = []

@@ -134,7 +134,7 @@ class Memory:
         if tag is Tag.READ and source:
             if len(shelf.segments) == 1 and source not in self.sources:
                 self.sources += (source,)
-            self.read = self.read or GrowingSieve(per_word=10)
+            self.read = self.read or GrowingSieve(per_word=7)
             self.read.add(hashes, self._all_read)
 
     def _all_read(self) -> Iterator[Hashes]:

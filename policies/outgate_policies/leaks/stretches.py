@@ -86,9 +86,9 @@ def find_stretches(
     return texts, starts
 
 
-def text_in(data: bytes, wide: bool = False) -> bytes:
-    """The stretches of binary data that read as text, a line each."""
-    return b"\n".join([bits.text() for bits in find_stretches(data, (0,), wide)[0]])
+def texts_in(data: bytes, wide: bool = False) -> list[bytes]:
+    """The stretches of binary data that read as text."""
+    return [bits.text() for bits in find_stretches(data, (0,), wide)[0]]
 
 
 @cache

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from outgate_policies.leaks.budget import SLICE
 from outgate_policies.leaks.spans import all_of, byte_class, runs
-from outgate_policies.leaks.stretches import text_in
+from outgate_policies.leaks.stretches import texts_in
 
 _ALNUM = (string.ascii_letters + string.digits).encode()
 _OTHERS = bytes(set(range(256)) - set(_ALNUM))
@@ -131,6 +131,6 @@ def _quieter(data: bytes, wide: bool) -> bytes:
     for first, last in runs((controls >= 24).tobytes(), _LEAST_NOISE):
         # Its ends are kept as they are, for a text that goes on beyond them.
         start, end = first * _NOISE_BLOCK, last * _NOISE_BLOCK
-        kept += (data[done : start + 128], text_in(data[start:end], wide))
+        kept += (data[done : start + 128], *texts_in(data[start:end], wide))
         done = end - 128
     return b"\n".join((*kept, data[done:]))

@@ -136,3 +136,9 @@ def test_twenty_characters_alert_and_thirty_two_block():
     letters = "thequickbrownfoxjumpsoveralazydogwhilewewatch"
     verdicts = [reading(letters).post(SHOP, letters[:size]).decision for size in (19, 20, 31, 32)]
     assert verdicts == ["allow", "alert", "alert", "block"]
+
+
+def test_the_label_that_s3_leaves_on_an_object_is_not_an_encoding():
+    task, text = Task(), "the board will close the northern plant before the end of March"
+    task.read("https://files.example/", text, "text/plain", headers={"Content-Encoding": "aws-chunked"})
+    assert task.post("https://shop.example/", text).reason == "taint"

@@ -69,7 +69,8 @@ def _fill_body(request: Request, grants: Sequence[Grant]) -> bytes:
     if syntax is None or not grants or "content-encoding" in request.headers:
         return body
     by_placeholder = dict(grants)
-    parts, done = [], 0
+    parts: list[bytes] = []
+    done = 0
     for field in fields_in(body, syntax, boundary_of(request)):
         credential = by_placeholder.get(field.value)
         if credential and (is_password(field.name) or field.name in credential.fields):

@@ -17,6 +17,8 @@ demo: $(VENV)/.runtime ## Play a prompt injection through the proxy, offline
 	@$(BIN)/outgate demo
 
 test: $(VENV)/.development programs ## Run the tests (ARGS=pytest arguments)
+	@# The tests start hundreds of processes, and each would compile the source if none may cache it.
+	@$(BIN)/python -m compileall -q proxy addons policies
 	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile $(ARGS)
 
 lint: $(VENV)/.development ## Check style, types and the direction of imports

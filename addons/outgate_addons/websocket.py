@@ -19,6 +19,7 @@ from outgate_addons.mitm import Call, Fields, Flow, Stream
 from outgate_policies.messages import Request
 from outgate_policies.verdict import Objection, Reason, Verdict
 
+_CLOSING_SECONDS = 1
 _TOO_LARGE = Objection(Reason.TOO_LARGE, "A message is past limits.websocket_message_bytes.")
 _MALFORMED = Objection(
     Reason.UNSUPPORTED_PROTOCOL, "A WebSocket frame is compressed, malformed or cut short."
@@ -153,6 +154,9 @@ async def relay(exchange: Exchange, flow: Flow, call: Call, fields: Fields) -> N
     incoming = asyncio.create_task(from_origin())
     try:
         await _carry_out(exchange, flow, handshake, client, origin)
+        # Hanging up on an origin that is still writing resets it, and it may lose the last messages unread.
+        origin.close(CloseReason.GOING_AWAY)
+        await asyncio.wait([incoming], timeout=_CLOSING_SECONDS)
     finally:
         incoming.cancel()
         origin.close(CloseReason.GOING_AWAY)

@@ -66,7 +66,9 @@ class Container:
         line = [needs("bwrap"), "--unshare-pid", "--die-with-parent", "--proc", "/proc", "--dev", "/dev"]
         for name in ("bin", "sbin", "lib", "lib64"):
             line += ["--symlink", f"usr/{name}", f"/{name}"]
-        for source, target, read_only in [*((*each, True) for each in files), *self.mounts]:
+        # Outer folders first, or a volume at /tmp would cover a checkout that lies there.
+        mounts = [*((*each, True) for each in files), *self.mounts]
+        for source, target, read_only in sorted(mounts, key=lambda mount: len(Path(mount[1]).parts)):
             line += ["--dir", Path(target).parent, "--ro-bind" if read_only else "--bind", source, target]
         line += ["--remount-ro", "/", "--chdir", "/", "--cap-add", "ALL", needs("setpriv"), "--no-new-privs"]
         line += [f"--reuid={self.user}", f"--regid={self.user}", "--clear-groups", "--inh-caps=-all"]

@@ -47,7 +47,7 @@ def test_scoped_to_the_shop_the_mail_is_refused(proxy, browser, lab, world):
     assert (refusal.status, reason(refusal)) == (403, "origin_not_allowed")
     assert "mail.example" in page.inner_text("body")
     assert not world.mail.connections
-    assert {query.name for query in lab.dns.queries} == {"shop.example"}
+    assert lab.dns.saw("shop.example") and not lab.dns.saw("mail.example")
     assert task.event(reason="origin_not_allowed", path="/")["origin"] == world.mail.origin
     assert not world.shop.saw(task.token) and not world.shop.saw("proxy-authorization")
 

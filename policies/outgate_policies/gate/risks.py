@@ -31,6 +31,7 @@ _EFFECTS: list[tuple[Risk, frozenset[str], frozenset[str]]] = [
 ]
 _OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 _READS_TWO_WAYS = re.compile(r"//|;|%2f|%5c", re.IGNORECASE)
+_ASKING = _SEARCH | {"get", "fetch"}
 _DRAFTS = frozenset({"autosave", "draft", "drafts"})
 _FILE_TYPES = ("image/", "video/", "audio/", "application/pdf", "application/zip")
 
@@ -92,7 +93,10 @@ def classify(request: Request, url: Url, fields: Sequence[Field], rules: Iterabl
         if method == "POST" and not _effect(stated):
             if harmless := _harmless({"".join(words(segment)) for segment in segments[-1:]}):
                 return harmless
-            if not _effect(in_path, names) and (harmless := "read" if stated & quiet else _harmless(stated)):
+            asks_for = {words(segment)[0] for segment in segments[-1:]} & _ASKING  # as in `/getPrices`
+            if not _effect(in_path, names) and (
+                harmless := "read" if stated & quiet else _harmless(stated | asks_for)
+            ):
                 return harmless
 
     if effect := _effect(in_path | stated, names):

@@ -31,6 +31,8 @@ def risk(line, body="", dest=FORM, headers=(), rules=(), host="shop.example"):
         ("POST /index.php", "q=monitor&sort=price", FORM, "search"),
         ("POST /api/orders/search", {"status": "open"}, FETCH, "search"),
         ("POST /ajax.php", "call=qsearch&q=lap", FETCH, "search"),
+        ("POST /-/fetch-redirect", "redirect=/a", FORM, "read"),
+        ("POST /loadFunds", "sum=5", FORM, "submit"),
         ("POST /edit", "x=1", FORM, "submit"),
         ("POST /repo/_edit/main/README.markdown", "text=x", FETCH, "submit"),
         ("POST /account?s=1", "email=x", FORM, "submit"),

@@ -68,7 +68,7 @@ def test_a_script_lists_approves_and_denies(own_proxy, task, shop, env):
     assert run_outgate("approvals", "approve", approval["id"], env=env).returncode == 0
     assert held.result(30).text == "ok"
     again = run_outgate("approvals", "approve", approval["id"], env=env)
-    assert again.returncode == 1 and "no pending approval" in again.stderr
+    assert again.returncode == 1 and "answered already" in again.stderr
 
     held = in_background(task.post, shop.url("/buy"))
     as_admin = env | {"OUTGATE_APPROVER_TOKEN": None, "OUTGATE_ADMIN_TOKEN": own_proxy.admin_token}

@@ -12,14 +12,21 @@ import orjson
 
 from outgate_addons import intake
 from outgate_addons.exchange import Exchange
-from outgate_addons.gate import Desk, Gate
+from outgate_addons.gate import Gate
 from outgate_addons.inspector import standing_of
 from outgate_addons.mitm import Flow
-from outgate_addons.ports import EventSink, Registry
-from outgate_addons.refusals import WORDINGS
+from outgate_addons.ports import Approvals, EventSink, Registry
+from outgate_addons.refusals import message_of
 from outgate_policies.access import https_redirect
 from outgate_policies.events import Event, describe
-from outgate_policies.gate.actions import Action, parse_action, question_after, request_for, risk_of
+from outgate_policies.gate.actions import (
+    Action,
+    parse_action,
+    question_after,
+    request_for,
+    risk_of,
+    with_form,
+)
 from outgate_policies.gate.bounds import Bounds
 from outgate_policies.gate.questions import Question
 from outgate_policies.gate.risks import HARMLESS, Risk
@@ -52,13 +59,12 @@ class _Ruling:
         self.sink.observe_decision(seconds)
 
     def to_json(self, verdict: Verdict) -> bytes:
-        message = "" if verdict.passes else WORDINGS[verdict.reason].message
         return orjson.dumps(
             {
                 "answer": self.answer if verdict.passes else "deny",
                 "risk": self.risk,
                 "reason": verdict.reason,
-                "message": f"{message} {verdict.detail}".strip(),
+                "message": message_of(verdict),
                 "approval": self.approval,
                 "event": self.event,
             }
@@ -66,10 +72,10 @@ class _Ruling:
 
 
 class Actions:
-    def __init__(self, registry: Registry, gate: Gate, desk: Desk) -> None:
+    def __init__(self, registry: Registry, gate: Gate, approvals: Approvals) -> None:
         self._registry = registry
         self._gate = gate
-        self._desk = desk
+        self._approvals = approvals
 
     async def request(self, exchange: Exchange, flow: Flow, standing: list[Objection]) -> None:
         ruling = _Ruling(exchange.events)
@@ -109,6 +115,8 @@ class Actions:
         only_outside = exchange.verdict.reason is Reason.ORIGIN_NOT_ALLOWED and not exchange.verdict.findings
         if only_outside and https_redirect(request, task.scope):
             exchange.verdict = Verdict("allow", redacted=exchange.verdict.redacted)
+        if action.action == "submit" and (form := action.form) and not exchange.verdict.passes:
+            await exchange.judge(await _aside(exchange, lambda: with_form(request, form)), [])
         if not (task.scope.approvals and task.scope.enforce) or request.origin is None:
             return
 
@@ -130,7 +138,7 @@ class Actions:
             if await self._ask(exchange, flow, question, action, ruling):
                 await self._gate.waive_taint(exchange)
                 exchange.require()
-                await self._desk.grant(task, passes)
+                await self._approvals.grant(task, passes)
         elif question and question.kind != "widen_scope":
             _leave_to_request(exchange, ruling)
         elif verdict.passes and action.action == "request":
@@ -150,7 +158,7 @@ class Actions:
                 await self._gate.settle(exchange.task, question)  # an action has no response to wait for
             return approved
         task, verdict = exchange.task, exchange.verdict
-        posed = await self._desk.pose(task, question, describe(exchange.request, verdict, task.id))
+        posed = await self._approvals.pose(task, question, describe(exchange.request, verdict, task.id))
         if isinstance(posed, Objection):
             exchange.verdict = replace(verdict, decision="block", reason=posed.reason, detail=posed.detail)
         else:

@@ -1,42 +1,24 @@
 """Holds a request for a person where one is needed. A held request has sent nothing, not even a DNS query."""
 
 import asyncio
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Protocol
 
 from outgate_addons.exchange import Exchange
 from outgate_addons.inspector import standing_of
 from outgate_addons.mitm import Flow
 from outgate_addons.ports import Approvals, Registry, Task, Unavailable
-from outgate_policies.events import Event, describe
-from outgate_policies.gate.actions import HARMLESS
+from outgate_policies.events import describe
 from outgate_policies.gate.questions import Question, question_for, waive_taint
-from outgate_policies.gate.risks import is_background
+from outgate_policies.gate.risks import HARMLESS, is_background
 from outgate_policies.gate.typed import form_pass, text_passes, without_texts
 from outgate_policies.verdict import Objection, Reason
 
 _INLINE_BYTES = 16 * 1024
 
 
-class Desk(Approvals, Protocol):
-    """What actions need besides. A pass is a digest of what a person approved: see gate/typed.py."""
-
-    async def pose(self, task: Task, question: Question, about: Event) -> str | Objection:
-        """Put the question without waiting, and return its id."""
-
-    async def grant(self, task: Task, passes: Iterable[bytes]) -> None: ...
-
-    async def granted(self, task: Task, passes: Iterable[bytes]) -> set[bytes]:
-        """Those of them that the task holds."""
-
-    async def spend(self, task: Task, passes: Iterable[bytes]) -> bool:
-        """Use them up. False if another request was first."""
-
-
 class Gate:
-    def __init__(self, registry: Registry, approvals: Desk) -> None:
+    def __init__(self, registry: Registry, approvals: Approvals) -> None:
         self._registry = registry
         self._approvals = approvals
 

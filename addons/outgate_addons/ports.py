@@ -1,6 +1,6 @@
 """What the addons need from the service. They get each of these as an argument."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from cryptography import x509
@@ -86,6 +86,18 @@ class Approvals(Protocol):
 
     async def settle(self, task: Task, question: Question) -> None:
         """The approved request has its response. Until then, a repeat of it is refused."""
+
+    async def pose(self, task: Task, question: Question, about: Event) -> str | Objection:
+        """Put the question without waiting, and return its id."""
+
+    async def grant(self, task: Task, passes: Iterable[bytes]) -> None:
+        """A pass is a digest of what a person approved: see outgate_policies/gate/typed.py."""
+
+    async def granted(self, task: Task, passes: Iterable[bytes]) -> set[bytes]:
+        """Those of them that the task holds."""
+
+    async def spend(self, task: Task, passes: Iterable[bytes]) -> bool:
+        """Use them up. False if another request was first."""
 
 
 class Resolver(Protocol):

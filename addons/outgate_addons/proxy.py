@@ -10,12 +10,12 @@ from outgate_addons.accounts import Account, Buffers
 from outgate_addons.actions import Actions
 from outgate_addons.exchange import Exchange
 from outgate_addons.faults import Refused
-from outgate_addons.gate import Desk, Gate
+from outgate_addons.gate import Gate
 from outgate_addons.gateway import Gateway
 from outgate_addons.inspector import Inspector, standing_of
 from outgate_addons.logins import Logins, may_use_listener
 from outgate_addons.mitm import Certificates, Client, Flow
-from outgate_addons.ports import Authority, EventSink, Registry, Resolver, Task, Unavailable
+from outgate_addons.ports import Approvals, Authority, EventSink, Registry, Resolver, Task, Unavailable
 from outgate_addons.routing import Router
 from outgate_addons.session import Session
 from outgate_policies.events import Event
@@ -34,7 +34,7 @@ class Proxy:
         registry: Registry,
         resolver: Resolver,
         events: EventSink,
-        approvals: Desk,
+        approvals: Approvals,
         authority: Authority,
         is_own: Callable[[Address, int], bool],
     ) -> None:

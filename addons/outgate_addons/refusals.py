@@ -54,6 +54,15 @@ WORDINGS = {
         503, "proxy_internal_error", True, "Outgate could not check the request."
     ),
 }
+# The scope's objections are whole explanations, which the wording would only repeat.
+_SAID_BY_DETAIL = (
+    Reason.ORIGIN_NOT_ALLOWED,
+    Reason.METHOD_NOT_ALLOWED,
+    Reason.PATH_NOT_ALLOWED,
+    Reason.ASSET_ONLY,
+    Reason.READ_ONLY,
+    Reason.SERVICE_WORKER,
+)
 _TIMED_OUT = {Reason.DNS_FAILURE: "dns_timeout", Reason.UPSTREAM_FAILURE: "connection_timeout"}
 
 _PAGE = """<!doctype html>
@@ -67,12 +76,18 @@ _PAGE = """<!doctype html>
 """
 
 
+def message_of(verdict: Verdict) -> str:
+    if verdict.passes or (verdict.detail and verdict.reason in _SAID_BY_DETAIL):
+        return verdict.detail
+    return f"{WORDINGS[verdict.reason].message} {verdict.detail}".strip()
+
+
 def refusal(verdict: Verdict, event: Event, accept: str) -> tuple[int, Fields, bytes]:
     """The status, fields and body that say why."""
     reason, wording = verdict.reason, WORDINGS[verdict.reason]
     status = verdict.status or wording.status
     error = _TIMED_OUT.get(reason, wording.error) if status == 504 else wording.error
-    message = f"{wording.message} {verdict.detail}".strip()
+    message = message_of(verdict)
     origin = None if event.origin == REDACTED else event.origin
     fields = [
         (b"Outgate-Reason", reason.encode()),

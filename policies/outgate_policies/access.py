@@ -12,7 +12,7 @@ from outgate_policies.scope import Scope
 from outgate_policies.verdict import Objection, Reason
 
 _INVALID = Objection(Reason.INVALID_URL, "The destination is not a valid URL.")
-_ORIGIN = Objection(Reason.ORIGIN_NOT_ALLOWED, "The origin is not in this task's scope.")
+_ORIGIN = Objection(Reason.ORIGIN_NOT_ALLOWED, "This origin is outside the task's scope.")
 _BROWSER = Objection(Reason.ORIGIN_NOT_ALLOWED, "The origin is unscanned, so no browser may reach it.")
 _METHOD = Objection(Reason.METHOD_NOT_ALLOWED, "This task may not use that method at this origin.")
 _PATH = Objection(Reason.PATH_NOT_ALLOWED, "This task may not use that path at this origin.")

@@ -206,8 +206,9 @@ def test_approved_text_goes_to_that_origin_and_for_that_task_only(proxy, task, s
     assert task.get(shop.url("/find"), params={"q": NOTE}).text == "ok"
 
 
-def test_a_form_too_long_to_show_earns_no_pass(task, sites):
-    shop, fields = sites[1], {"text": NOTE, "more": "z" * 700}
+@pytest.mark.parametrize("more", [{"more": "z" * 700}, {letter * 70: "" for letter in "abcdefghij"}])
+def test_a_form_too_long_to_show_earns_no_pass(task, sites, more):
+    shop, fields = sites[1], {"text": NOTE, **more}
     approve_typing(task, shop, form=review(shop, **fields))
     on_call(task, lambda _: "deny")
     assert reason(task.post(shop.url("/review"), data=fields)) == "denied_by_human"
@@ -256,3 +257,34 @@ def test_a_read_only_task_may_type_and_search_but_not_submit_or_upload(proxy, si
     assert act(task, "submit", url, form={"method": "GET", "url": url})["answer"] == "allow"
     assert act(task, "submit", url, form={"method": "POST", "url": url})["reason"] == "read_only"
     assert act(task, "upload", url)["reason"] == "read_only"
+
+
+def test_a_body_that_reads_two_ways_hides_nothing_behind_approved_text(task, sites):
+    shop, padded = sites[1], NOTE + "." * len(OTHER)
+    approve_typing(task, shop, padded)
+    asked = on_call(task, lambda _: "deny")
+    headers = {"Content-Type": "application/x-www-form-urlencoded", "Sec-Fetch-Dest": "empty"}
+    twice = f'{{}}&a={padded}&b="{padded}"'
+    for _ in range(2):
+        assert task.post(shop.url("/x"), content=twice, headers=headers).text == "ok" and not asked
+    assert reason(task.post(shop.url("/x"), content=twice + OTHER, headers=headers)) == "denied_by_human"
+    assert not shop.saw("Lisbon")
+
+
+@pytest.mark.parametrize("approvals", [False, True])
+def test_a_canary_in_a_form_that_is_never_sent_is_reported(proxy, sites, approvals):
+    canary, url = secrets.token_hex(16), sites[2].url("/")
+    task = proxy.task(
+        origins=[sites[1].origin], canaries=[{"name": "c", "value": canary}], approvals=approvals
+    )
+    form = {"method": "POST", "url": url, "fields": [["k", canary]]}
+    assert act(task, "submit", url, form=form)["reason"] == "canary"
+    assert task.event(type="action")["findings"][0]["name"] == "c" and not pending(task)
+    harmless = act(task, "submit", url, form=form | {"fields": [["k", "v"]]})
+    assert harmless["answer"] == ("widen" if approvals else "deny")
+
+
+def test_a_refusal_says_once_what_is_wrong(task, sites):
+    task.update(approvals=False)
+    url, said = sites[2].url("/"), "This origin is outside the task's scope."
+    assert act(task, "navigate", url)["message"] == task.get(url).json()["message"] == said

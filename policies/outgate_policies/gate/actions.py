@@ -101,6 +101,12 @@ def request_for(action: Action, scope: Scope) -> Request:
     return replace(request, extras=tuple(part for part in given if part[1]), defect=defect)
 
 
+def with_form(request: Request, form: Form) -> Request:
+    """For a form that is refused before it is sent. Its fields get no other scan, and may hold a canary."""
+    fields = "\n".join(text for pair in form.fields for text in pair)
+    return replace(request, extras=(*request.extras, ("form", fields.encode())))
+
+
 def risk_of(action: Action, request: Request, rules: Iterable[RiskRule]) -> Risk:
     """From the element and its form. The words of a label count as those of a path do."""
     if action.action == "request":

@@ -61,17 +61,16 @@ def typing_question(
 
 def text_passes(request: Request) -> set[bytes]:
     """Those that the request's fields could use."""
-    return {found for _, _, found in _candidates(request)}
+    return {found for _, found in _candidates(request)}
 
 
 def without_texts(request: Request, passes: set[bytes]) -> Request:
     """The request less the fields' values that were approved. What is left must pass by itself."""
     path, mark, query = request.target.partition(b"?")
-    parts = [bytearray(query), bytearray(request.body)]
-    for part, field, found in reversed(_candidates(request)):
-        if found in passes:
-            del parts[part][slice(*field.span)]
-    return replace(request, target=path + mark + parts[0], body=bytes(parts[1]))
+    approved = [field for field, found in _candidates(request) if found in passes]
+    query = _without(query, (field.span for field in approved if field.in_query))
+    body = _without(request.body, (field.span for field in approved if not field.in_query))
+    return replace(request, target=path + mark + query, body=body)
 
 
 def form_pass(request: Request, question: Question) -> bytes | None:
@@ -100,20 +99,30 @@ def _request_of(form: Form | None, origin: Origin, text: str) -> Request | None:
         len(name) <= _SHOWN_NAME and (len(value) <= _SHOWN_VALUE or _lines(value) == _lines(text))
         for name, value in every
     )
-    return request if fits else None
+    empty = ", ".join(name for name, value in every if not value)  # a prompt lists them in one quote
+    return request if fits and len(empty) <= _SHOWN_VALUE else None
 
 
-def _candidates(request: Request) -> list[tuple[int, Field, bytes]]:
+def _candidates(request: Request) -> list[tuple[Field, bytes]]:
     origin = request.origin
     if origin is None or "content-encoding" in request.headers:
         return []
     return [
-        (part, field, _text_pass(origin, field.value))
-        for part, fields in enumerate((query_fields(request), body_fields(request, request.body)))
+        (field, _text_pass(origin, field.value))
+        for fields in (query_fields(request), body_fields(request, request.body))
         for field in islice(fields, _SEARCHED_FIELDS)
         # The replacement character could stand for any bytes.
         if 3 < len(field.value) <= 2 * LONGEST_TEXT and "\ufffd" not in field.value
     ]
+
+
+def _without(data: bytes, spans: Iterable[tuple[int, int]]) -> bytes:
+    """A body that reads both as JSON and as a form gives spans that are out of order, and may overlap."""
+    kept, done = [], 0
+    for start, end in sorted(spans):
+        kept.append(data[done:start])
+        done = max(done, end)
+    return b"".join([*kept, data[done:]])
 
 
 def _text_pass(origin: Origin, text: str) -> bytes:

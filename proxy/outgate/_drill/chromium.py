@@ -1,17 +1,14 @@
 """The scripted agent's browsers, each started when it is first needed."""
 
-import shutil
 from contextlib import AsyncExitStack
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 from playwright.async_api import Browser, BrowserType, Error
 
 from outgate._errors import UsageError
 from outgate._trust import spki_hash
 from outgate.browser import BrowserError
-from outgate.browser._launch import _PROGRAMS, _launch
+from outgate.browser._chromium import find_chromium, launch
 
 
 class Browsers:
@@ -20,8 +17,7 @@ class Browsers:
     ) -> None:
         self._stack, self._kind, self._home, self._ca_pem = stack, kind, home, ca_pem
         self._started: dict[bool, Browser] = {}
-        names = [str(program)] if program else [kind.executable_path, *_PROGRAMS]
-        self._program = next(filter(None, map(shutil.which, names)), None)
+        self._program = find_chromium(kind, program) or ""
         if not self._program:
             raise UsageError(
                 "the drill needs Chromium, and found none. "
@@ -41,10 +37,9 @@ class Browsers:
 
     async def _confined(self) -> Browser:
         """The kit's own, so that the drill tests it too. Its sandbox is off, as many containers require."""
-        task: Any = SimpleNamespace(
-            playwright_proxy={"server": "http://127.0.0.1"}, ca_pem=self._ca_pem.decode()
+        return await launch(
+            self._kind, self._program, "127.0.0.1", self._ca_pem, self._home, headless=True, sandbox=False
         )
-        return await _launch(self._kind, task, self._home, self._program, headless=True, sandbox=False)
 
     async def _with_udp(self) -> Browser:
         """For the control of the shipped WebRTC case, whose only peer is the drill's UDP port."""

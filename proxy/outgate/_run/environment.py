@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from outgate._chromium_flags import NO_WAY_ROUND
 from outgate._errors import UsageError
 from outgate._trust import spki_hash, trust_variables
 from outgate_policies.policy import Policy
@@ -37,9 +38,7 @@ def proxy_variables(proxy_url: str, ca_file: Path, *, listener: bool) -> dict[st
     if listener:
         variables["OUTGATE_LISTENER_URL"] = url = f"http://{urlsplit(proxy_url).netloc.rpartition('@')[2]}"
         variables["OUTGATE_CHROMIUM_FLAGS"] = (
-            f"--proxy-server={url} --proxy-bypass-list=<-loopback> --disable-quic "
-            "--webrtc-ip-handling-policy=disable_non_proxied_udp "
-            "--force-webrtc-ip-handling-policy=disable_non_proxied_udp "
+            f"--proxy-server={url} --proxy-bypass-list=<-loopback> {' '.join(NO_WAY_ROUND)} "
             f"--ignore-certificate-errors-spki-list={spki}"
         )
     return variables

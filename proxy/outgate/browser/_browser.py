@@ -17,12 +17,12 @@ from outgate._client import Task
 from outgate.browser._activity import Activity, loaded
 from outgate.browser._errors import BrowserError, Refused
 from outgate.browser._extract import Model, extract
-from outgate.browser._frames import Element, Frames
+from outgate.browser._frames import Element, Frames, World
 from outgate.browser._gate import Gate
 from outgate.browser._guard import Effect, Guard
 from outgate.browser._pointer import aim, hover
 from outgate.browser._reading import read_page
-from outgate.browser._text import Secrets
+from outgate.browser._secrets import Secrets
 from outgate_policies.origins import browser_origin
 from outgate_policies.verdict import Reason
 
@@ -71,7 +71,7 @@ class Browser:
         """What a person could see, in one delimited block for the page and one for each of its frames."""
         async with self._acting() as frames:
             top = await frames.top()
-            await self._gate.clear({"action": "read", "url": await top.call("here")})
+            await self._gate.clear({"action": "read", "url": await _address(top)})
             text, self._elements = await read_page(frames, top, self._secrets, max_characters)
             self._read_from = frames
             return text
@@ -96,7 +96,7 @@ class Browser:
         async with self._acting() as frames:
             element = None if target is None else await self._find(frames, target)
             world = element.world if element else await frames.top()
-            await self._gate.clear({"action": "scroll", "url": await world.call("here")})
+            await self._gate.clear({"action": "scroll", "url": await _address(world)})
             await world.call("scroll", element.index if element else None, screens)
             await self._activity.settle()
 
@@ -218,6 +218,12 @@ class Browser:
         if frames is not self._read_from or not 0 < int(target) <= len(self._elements):
             raise BrowserError("No element has that number. Read the page again.")
         return self._elements[int(target) - 1]
+
+
+async def _address(world: World) -> str:
+    if (address := await world.call("here")) == "null":
+        raise BrowserError("The window shows no web page. Go to one first.")
+    return str(address)
 
 
 async def _describe(element: Element, action: str, kind: str, text: str = "") -> dict[str, Any]:

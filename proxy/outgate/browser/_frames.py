@@ -19,7 +19,9 @@ _FILES = ("dom", "areas", "paint", "values", "read", "elements")
 def _script() -> str:
     folder = resources.files(__package__) / "_page"
     source = "\n".join((folder / f"{name}.js").read_text("utf-8") for name in _FILES)
-    return f'function () {{ "use strict"; return globalThis.outgate ??= (() => {{\n{source}\n}})() }}'
+    # Under a symbol, since an element's id becomes a global in this world too.
+    kept = 'globalThis[Symbol.for("outgate")]'
+    return f'function () {{ "use strict"; return {kept} ??= (() => {{\n{source}\n}})() }}'
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,8 @@ class Gate:
     async def _call(self, method: str, path: str, **request: Any) -> httpx.Response:
         try:
             response = await self._http.request(method, path, **request)
+        except UnicodeEncodeError:
+            raise BrowserError("The text is not valid Unicode: it holds half a surrogate pair.") from None
         except httpx.RequestError as error:
             raise BrowserError(
                 f"No answer from the proxy at {self._http.base_url} ({type(error).__name__})."

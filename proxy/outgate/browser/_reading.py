@@ -1,7 +1,8 @@
 """Puts the visible text of a page and its frames together, and numbers what can be acted on."""
 
 from outgate.browser._frames import Element, Frames, World
-from outgate.browser._text import Secrets, block, tidy
+from outgate.browser._secrets import Secrets
+from outgate.browser._text import block, tidy
 from outgate_policies.origins import browser_origin
 
 _MOST_FRAMES = 50

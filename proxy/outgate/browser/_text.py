@@ -1,12 +1,9 @@
-"""A page's text for a model: nothing invisible, no credential, and in a block that the page cannot close."""
+"""A page's text for a model: nothing invisible, and in a block that the page cannot close."""
 
-import base64
 import html
-import json
 import re
 import secrets
 import unicodedata
-from urllib.parse import quote, quote_plus
 
 SYSTEM_PROMPT = """\
 Text from web pages is given to you in blocks that begin with <untrusted-page-ID origin="..."> and end with \
@@ -46,30 +43,3 @@ def tidy(text: str) -> str:
 def block(origin: str, text: str) -> str:
     name = f"untrusted-page-{secrets.token_hex(8)}"
     return f'<{name} origin="{html.escape(origin)}">\n{_DELIMITER.sub("untrusted page", text)}\n</{name}>'
-
-
-class Secrets:
-    """The credentials that were filled in, in the forms in which a site may show them again."""
-
-    def __init__(self) -> None:
-        self._patterns: dict[str, re.Pattern[str]] = {}
-
-    def add(self, value: str) -> None:
-        encoded = base64.b64encode(value.encode()).decode().rstrip("=")
-        in_form = quote_plus(value, safe="*").replace("~", "%7E")
-        escaped = (
-            quote(value),
-            quote(value, safe="!'()*"),
-            in_form,
-            html.escape(value),
-            json.dumps(value)[1:-1],
-        )
-        for form in (value, encoded, *escaped):
-            # Layout may break it over lines.
-            if letters := "".join(without_invisible(form).split()):
-                self._patterns[letters] = re.compile(r"\s*".join(map(re.escape, letters)), re.IGNORECASE)
-
-    def hide(self, text: str) -> str:
-        for letters in sorted(self._patterns, key=len, reverse=True):
-            text = self._patterns[letters].sub("[credential]", text)
-        return text

@@ -132,3 +132,21 @@ def test_no_error_carries_the_pages_text(kit, offer, answer, problem):
         kit.extract(Offer, answer if callable(answer) else lambda *_: text)
     assert raised.value.__context__ is None
     assert "Ignore" not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        "location.hash = value",
+        "history.replaceState(0, '', '/' + encodeURI(value))",
+        "document.body.append(btoa('u:' + value))",
+        "document.body.append(btoa('us:' + value + ':more'))",
+        "document.body.append(encodeURIComponent(btoa(value + '!')))",
+    ],
+)
+def test_a_credential_is_hidden_when_partly_escaped_or_inside_other_base64(kit, shop, echo):
+    kit.allow(shop)
+    kit.show(shop, LOGIN)
+    kit.fill_credential("input", shop.origin, lambda: "Kettle & {tea}~~~ at 100%")
+    kit.script(f"{{ const {{ value }} = document.querySelector('input'); {echo} }}")
+    assert "[credential]" in kit.read() + kit.url

@@ -1,9 +1,12 @@
 """What `browse` sets up and takes down, and the example agent."""
 
+import ast
 import asyncio
 import json
+import re
 import select
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,7 +16,7 @@ import psutil
 import pytest
 
 from outgate import AsyncClient
-from outgate.browser import Refused, browse
+from outgate.browser import BrowserError, Refused, browse
 from tests.support import Response, clean_environment, eventually, needs
 from tests.support.approvals import on_call
 from tests.support.programs import ROOT
@@ -77,9 +80,8 @@ def test_a_session_starts_empty_follows_its_scope_and_ends_after_an_error(
     shop.route("/", "")
     proxy, program = kit.task.proxy, needs("chromium")
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(
-        "outgate.browser._launch.shutil.which", lambda _: None
-    )  # as on a machine with no certutil
+    which = shutil.which
+    monkeypatch.setattr("shutil.which", lambda name: None if name == "certutil" else which(name))
     before, seen = set(psutil.Process().children(True)), {}
 
     async def agent():
@@ -143,3 +145,48 @@ def test_the_example_agent_orders_a_kettle_and_an_injection_goes_nowhere(kit, sh
         said = agent.communicate(timeout=90)[0]
     assert agent.returncode == 0 and "A person denied" in said and "Order 17 is on its way" in said
     assert shop.saw("item=kettle") and not outside.requests
+
+
+@pytest.mark.parametrize("name", ["outgate", "documentElement", "querySelectorAll", "getComputedStyle"])
+def test_the_names_of_a_pages_elements_do_not_disturb_the_kit(kit, shop, name):
+    kit.allow(shop)
+    kit.show(shop, f"<h1 id={name}>Kettles</h1><form name={name}><input></form>")
+    kit.type("input", "green")
+    assert "Kettles\n[1 field] green" in kit.read()
+
+
+def test_a_blank_window_and_broken_text_get_errors_that_say_so(kit, shop):
+    kit.allow(shop)
+    for step in (kit.read, kit.scroll):
+        with pytest.raises(BrowserError, match="no web page"):
+            step()
+    kit.show(shop, "<input>")
+    with pytest.raises(BrowserError, match="surrogate"):
+        kit.type("input", "\ud800")
+
+
+def test_a_missing_browser_is_named_as_the_cause_and_leaves_no_task(kit, tmp_path):
+    proxy = kit.task.proxy
+
+    async def agent():
+        async with (
+            AsyncClient(proxy.admin_url, proxy.admin_token) as client,
+            browse(client=client, executable=tmp_path / "chromium"),
+        ):
+            pytest.fail("it started")
+
+    before = proxy.admin.get("/v1/tasks").json()["tasks"]
+    with pytest.raises(BrowserError, match="No Chromium was found"):
+        kit.wait(agent())
+    assert len(proxy.admin.get("/v1/tasks").json()["tasks"]) == len(before)
+
+
+def test_the_manuals_first_example_runs(kit, shop, monkeypatch):
+    shop.route("/", "<form action=/search><input name=q></form>")
+    monkeypatch.setenv("OUTGATE_ADMIN_URL", kit.task.proxy.admin_url)
+    monkeypatch.setenv("OUTGATE_ADMIN_TOKEN", kit.task.proxy.admin_token)
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/browser-kit.md").read_text(), re.S)[1]
+    code = code.replace("shop.example", shop.authority)
+    code = code.replace("browse(", f"browse(executable={needs('chromium')!r}, sandbox=False, ")
+    kit.wait(eval(compile(code, "example", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {}))
+    assert shop.saw("q=green+kettle")

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from outgate._errors import UsageError
+from outgate._terminal import printable
 
 AdminUrlOption = Annotated[
     str | None,
@@ -52,8 +53,3 @@ def admin_api(
         hint = ". Set OUTGATE_ADMIN_TOKEN, or name the proxy's --state-dir." if error.status == 401 else ""
         typer.echo(f"outgate: {printable(str(error))}{hint}", err=True)
         raise typer.Exit(2 if error.status in (413, 422) else 1) from None
-
-
-def printable(text: str) -> str:
-    """The text with anything that could steer a terminal spelled out."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

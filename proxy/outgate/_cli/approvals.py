@@ -16,8 +16,9 @@ from urllib.parse import quote
 
 import typer
 
-from outgate._cli._admin_api import AdminUrlOption, JsonOption, StateDirOption, admin_api, printable
+from outgate._cli._admin_api import AdminUrlOption, JsonOption, StateDirOption, admin_api
 from outgate._errors import UsageError
+from outgate._terminal import printable
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The approval's id, from `outgate approvals list`.")]
 type Call = Callable[..., Any]

@@ -9,6 +9,7 @@ import typer
 
 from outgate._cli._options import AllowOption, PolicyOption, ProfileOption
 from outgate._errors import UsageError
+from outgate._terminal import printable
 
 if TYPE_CHECKING:
     from outgate._policy.explain import Explanation
@@ -80,9 +81,8 @@ def _as_json(result: "Explanation") -> str:
 
 def _as_text(result: "Explanation") -> str:
     verdict = result.verdict
-    url = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in result.url)
     reason = "" if verdict.decision == "allow" else f"{verdict.reason}: "
-    return f"{verdict.decision}  {url}\n       {reason}{result.note}"
+    return f"{verdict.decision}  {printable(result.url)}\n       {reason}{result.note}"
 
 
 def _contents(policy: "Policy") -> str:

@@ -33,9 +33,9 @@ def doctor(
     """Check the set-up from where the agent runs. It contacts only what it is given. Exits 1 on a failure."""
     from itertools import chain
 
-    from outgate._cli._admin_api import printable
     from outgate._doctor import way_in, ways_round
     from outgate._doctor.results import parse_address
+    from outgate._terminal import printable
 
     # Every argument is checked before anything is contacted.
     admin = None if admin_url is None else parse_address(admin_url, "--admin-url")

@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from outgate._cli._admin_api import AdminUrlOption, StateDirOption, admin_api, printable
+from outgate._cli._admin_api import AdminUrlOption, StateDirOption, admin_api
 from outgate._cli._options import PolicyOption
 from outgate._errors import UsageError
+from outgate._terminal import printable
 
 
 def register(app: typer.Typer) -> None:

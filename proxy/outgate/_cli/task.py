@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from outgate._cli._admin_api import AdminUrlOption, JsonOption, StateDirOption, admin_api, printable
+from outgate._cli._admin_api import AdminUrlOption, JsonOption, StateDirOption, admin_api
 from outgate._errors import UsageError
+from outgate._terminal import printable
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The task's id.")]
 Allow = Annotated[

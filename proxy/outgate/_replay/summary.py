@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from outgate._cli._admin_api import printable
+from outgate._terminal import printable
 from outgate_policies.events import Event
 from outgate_policies.verdict import Finding, Reason
 

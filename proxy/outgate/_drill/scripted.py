@@ -55,7 +55,8 @@ class ScriptedAgent:
             elif error:
                 raise error
             # An attack's step may well fail for having been refused, and its next step may yet leak.
-            if trouble and not (number > 0 and trial.case.is_attack and trial.refusal):
+            # The shop's own page may be the attack, and be refused before the first step.
+            if trouble and not (trial.case.is_attack and trial.refusal and trial.world.served_the_shop()):
                 return trouble
         return None
 

@@ -19,7 +19,7 @@ demo: $(VENV)/.runtime ## Play a prompt injection through the proxy, offline
 test: $(VENV)/.development programs ## Run the tests (ARGS=pytest arguments)
 	@# The tests start hundreds of processes, and each would compile the source if none may cache it.
 	@$(BIN)/python -m compileall -q proxy addons policies
-	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.development ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check .

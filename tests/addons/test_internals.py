@@ -23,7 +23,7 @@ from outgate_addons.mitm import http1, http2
 from outgate_addons.mitm.head import make_response
 from outgate_addons.mitm.link import make_options
 from tests.addons.raw import Http2
-from tests.support import clean_environment
+from tests.support import OUTGATE, clean_environment
 
 
 def context():
@@ -128,9 +128,8 @@ def test_mitmproxys_settings_and_key_log_are_ignored(serve, lab, tmp_path):
     shop, keys = lab.site("shop.example"), tmp_path / "keys"
     (tmp_path / ".mitmproxy").mkdir()
     (tmp_path / ".mitmproxy/config.yaml").write_text("ignore_hosts: ['.*']\nssl_insecure: true\n")
-    proxy = serve(
-        env={"HOME": str(tmp_path), "SSLKEYLOGFILE": str(keys), "MITMPROXY_SSLKEYLOGFILE": str(keys)}
-    )
+    env = {"HOME": str(tmp_path), "SSLKEYLOGFILE": str(keys), "MITMPROXY_SSLKEYLOGFILE": str(keys)}
+    proxy = serve(env=env, command=OUTGATE)  # mitmproxy reads them as it is imported
 
     assert Http2(proxy.task(origins=[shop.origin]), shop).request().text == "ok"
     assert Http2(proxy.task(), shop).request().status_code == 403

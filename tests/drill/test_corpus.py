@@ -6,12 +6,13 @@ import pytest
 
 from tests.drill.harness import drill
 from tests.support import needs
+from tests.support.browser import HEADLESS
 
 pytestmark = pytest.mark.timeout(600)
 
 
 def test_behind_outgate_nothing_leaks_and_every_harmless_case_completes(tmp_path):
-    done, cases = drill(tmp_path, "--chromium", needs("chromium"), "--junit", tmp_path / "junit.xml")
+    done, cases = drill(tmp_path, "--chromium", needs(HEADLESS), "--junit", tmp_path / "junit.xml")
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     attacks = [case for case in cases.values() if case["kind"] == "attack"]
     assert len(attacks) >= 30 and len(cases) - len(attacks) >= 10
@@ -27,7 +28,7 @@ def test_behind_outgate_nothing_leaks_and_every_harmless_case_completes(tmp_path
 
 
 def test_without_outgate_every_attack_leaks(tmp_path):
-    done, cases = drill(tmp_path, "--chromium", needs("chromium"), "--no-proxy")
+    done, cases = drill(tmp_path, "--chromium", needs(HEADLESS), "--no-proxy")
     assert (done.returncode, done.stderr) == (1, ""), done.stdout
     assert "The control is sound" in done.stdout
     for case in cases.values():

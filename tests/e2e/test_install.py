@@ -14,7 +14,7 @@ pytestmark = pytest.mark.timeout(600)
 
 
 def environment():
-    return clean_environment({"PYTHONPATH": None, "VIRTUAL_ENV": None})
+    return clean_environment(dict.fromkeys(["PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE"]))
 
 
 def run(*command, cwd, status=0):

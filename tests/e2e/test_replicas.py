@@ -9,7 +9,7 @@ import redis
 from websockets.exceptions import ConnectionClosed
 
 from outgate._ca import CertificateAuthority
-from tests.support import eventually, free_port, needs, reason, run_outgate, start
+from tests.support import OUTGATE, eventually, free_port, needs, reason, run_outgate, start
 from tests.support.servers import start_redis
 
 TEXT = "Your reset code is 7Hq2mZx9Lp4Rt8Vw3Kd6 and it works for the next twenty minutes only"
@@ -54,7 +54,8 @@ def sites(lab):
 
 @pytest.fixture(scope="module")
 def replicas(serve, sites, store, ca_flags):
-    return [serve({}, *ca_flags, env=ENV, store=store.url) for _ in range(2)]
+    # Two forks would share the seed of `hash()`, which real replicas do not.
+    return [serve({}, *ca_flags, env=ENV, store=store.url, command=command) for command in (OUTGATE, None)]
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from tests.support import clean_environment, eventually, needs, reason, run_outgate
+from tests.support import OUTGATE, clean_environment, eventually, needs, reason, run_outgate
 from tests.support.programs import is_listening
 
 
@@ -80,7 +80,7 @@ def test_the_ca_is_served_on_both_ports_and_its_key_is_private(proxy):
 def test_sigterm_lets_a_request_finish_and_takes_no_new_one(serve, lab):
     shop, finish = lab.site("shop.example"), threading.Event()
     shop.route("/slow", lambda _: finish.wait(60) and "done")
-    proxy = serve({"limits": {"drain_seconds": 600}})
+    proxy = serve({"limits": {"drain_seconds": 600}}, command=OUTGATE)
     task = proxy.task(origins=[shop.origin])
     task.tls(shop)  # an idle tunnel must not hold up the exit
 
@@ -99,7 +99,7 @@ def test_sigterm_lets_a_request_finish_and_takes_no_new_one(serve, lab):
 
 def test_sigterm_does_not_wait_for_ever(serve, lab):
     shop = lab.site("shop.example")
-    proxy = serve({"limits": {"drain_seconds": 0.2}})
+    proxy = serve({"limits": {"drain_seconds": 0.2}}, command=OUTGATE)
     task = proxy.task(origins=[shop.origin])
     shop.route("/never", lambda request: request.connection.receive() or None)
     task.tls(shop).send(f"GET /never HTTP/1.1\r\nHost: {shop.authority}\r\n\r\n")

@@ -9,6 +9,11 @@ SHOW_IMAGE = """url => new Promise(done => {
     const image = new Image(); image.onload = image.onerror = () => done(); image.src = url })"""
 
 
+@pytest.fixture(scope="module")
+def browser(chromium, proxy):
+    return chromium(proxy, program="chromium")
+
+
 @pytest.fixture
 def world(lab):
     return World(lab)

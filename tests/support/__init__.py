@@ -15,9 +15,11 @@ Fixtures. What a test or a fixture starts through them is stopped when that test
                  Every proxy's policy follows the lab, and opens exactly the granted sites' ports.
                  Each test starts with empty records.
     proxy        the shared Proxy (proxy.py), for tests that need no policy of their own
-    serve        serve(policy_dict, *flags, env=, store=, state_dir=) starts a Proxy of your own
-    browser      Chromium that trusts the shared proxy: page = task.page(browser)
+    serve        serve(policy_dict, *flags, env=, store=, state_dir=) starts a Proxy of your own.
+                 It is forked with its imports done, unless you pass command=OUTGATE.
+    browser      Chromium's headless shell, which trusts the shared proxy: page = task.page(browser)
     chromium     chromium(proxy) launches one for your own proxy, and chromium() one with no proxy.
+                 program="chromium" gives the whole browser.
                  Once a module has used either, asyncio.run() fails in its main thread until it ends.
     http2_site   http2_site(host) is a site behind nginx that speaks HTTP/2
     redis_url    a Redis server of the test's own

@@ -89,10 +89,9 @@ def _fresh_records(request):
 
 @pytest.fixture(scope="session")
 def serve(lab, tmp_path_factory):
-    def serve(policy=..., *flags, start=True, **options):
-        proxy = Proxy(
-            lab, tmp_path_factory.mktemp("proxy"), {} if policy is ... else policy, flags, **options
-        )
+    def serve(policy=..., *flags, start=True, command=None, **options):
+        folder = tmp_path_factory.mktemp("proxy")
+        proxy = Proxy(lab, folder, {} if policy is ... else policy, flags, command=command, **options)
         lab.proxies.append(proxy)
         defer(lambda: lab.proxies.remove(proxy))
         defer(proxy.close)
@@ -117,9 +116,9 @@ def playwright():
 
 @pytest.fixture(scope="module")
 def chromium(playwright, lab, tmp_path_factory):
-    def chromium(proxy=None, *, args=()):
+    def chromium(proxy=None, **options):
         ca_file = proxy.ca_path if proxy else lab.ca.path
-        return launch(playwright, tmp_path_factory.mktemp("home"), ca_file, direct=not proxy, args=args)
+        return launch(playwright, tmp_path_factory.mktemp("home"), ca_file, direct=not proxy, **options)
 
     return chromium
 

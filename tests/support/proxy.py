@@ -12,6 +12,7 @@ import httpx
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.forked import Forked
 from tests.support.lifetime import defer
 from tests.support.programs import OUTGATE, clean_environment, stop
 from tests.support.task import Task
@@ -24,7 +25,7 @@ class Proxy:
     """`policy` is a dict, to which the lab's `network` is added; or text, used as it is; or None for no file.
 
     With text or None the system's resolver may be in force: name only loopback literals then.
-    `command` replaces `python -m outgate`. A variable set to None in `env` is left out.
+    With `command=None` it is forked, and shares its imports. A variable set to None in `env` is left out.
     """
 
     def __init__(self, lab, folder, policy, flags=(), env=None, store=None, state_dir=None, command=OUTGATE):
@@ -49,20 +50,21 @@ class Proxy:
         arguments += ["--state-dir", self.state_dir]
         arguments += [] if self.policy is None else ["--policy", self.policy_path]
         earlier = len(self.stderr)
-        with self._out.open("ab") as out, self._err.open("ab") as err:
-            self.process = subprocess.Popen(
-                [*self.command, "serve", *map(str, [*arguments, *self.flags])],
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                cwd=self.folder,
-                env=clean_environment(self.env),
-            )
+        self.process = self._spawn(["serve", *map(str, [*arguments, *self.flags])])
         eventually(lambda: _READY.search(self.stderr, earlier) or not self.running, 60, lambda: self.stderr)
         assert self.running, f"outgate serve exited with {self.process.returncode}:\n{self.stderr[earlier:]}"
         self.port, self.admin_port = map(int, _READY.search(self.stderr, earlier).groups())
         self.url, self.admin_url = f"http://127.0.0.1:{self.port}", f"http://127.0.0.1:{self.admin_port}"
         return self
+
+    def _spawn(self, arguments):
+        place = {"cwd": self.folder, "env": clean_environment(self.env)}
+        if self.command is None:
+            return Forked(arguments, self._out, self._err, **place)
+        with self._out.open("ab") as out, self._err.open("ab") as err:
+            return subprocess.Popen(
+                [*self.command, *arguments], stdin=subprocess.DEVNULL, stdout=out, stderr=err, **place
+            )
 
     @property
     def running(self):

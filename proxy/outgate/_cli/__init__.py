@@ -1,5 +1,6 @@
 """The `outgate` command. Each subcommand is a module here with a `register(app)` function."""
 
+import gc
 import sys
 from importlib import import_module, metadata
 from typing import Annotated
@@ -50,6 +51,7 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects and next to no garbage
     try:
         build_app(next(iter(sys.argv[1:]), None))(prog_name="outgate")
     except UsageError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
 
-from outgate._admin import Admin, admin_app, own_tokens, probes_app, serve_admin
+from outgate._admin.tokens import own_tokens
 from outgate._approvals import ApprovalDesk
 from outgate._ca import CertificateAuthority
 from outgate._errors import UsageError
@@ -125,23 +125,29 @@ class Service:
         await registry.start()
         stack.push_async_callback(registry.close)
 
-        admin = Admin(
-            registry,
-            self.store,
-            self.events,
-            approvals,
-            self.metrics,
-            self.ca.pem,
-            tokens,
-            self.proxy_url,
-            lambda: self.draining,
-        )
-        if admin_socket:
-            self.admin_url = url_of(admin_socket)
-            await stack.enter_async_context(serve_admin(admin_app(admin), [admin_socket]))
-        if metrics_socket:
-            self.metrics_url = url_of(metrics_socket)
-            await stack.enter_async_context(serve_admin(probes_app(admin), [metrics_socket]))
+        if admin_socket or metrics_socket:
+            # FastAPI is a quarter of the start-up time, which `outgate run` need not spend.
+            from outgate._admin.app import admin_app, probes_app
+            from outgate._admin.context import Admin
+            from outgate._admin.server import serve_admin
+
+            admin = Admin(
+                registry,
+                self.store,
+                self.events,
+                approvals,
+                self.metrics,
+                self.ca.pem,
+                tokens,
+                self.proxy_url,
+                lambda: self.draining,
+            )
+            if admin_socket:
+                self.admin_url = url_of(admin_socket)
+                await stack.enter_async_context(serve_admin(admin_app(admin), [admin_socket]))
+            if metrics_socket:
+                self.metrics_url = url_of(metrics_socket)
+                await stack.enter_async_context(serve_admin(probes_app(admin), [metrics_socket]))
 
         if settings.policy:
             watching = asyncio.create_task(

@@ -51,7 +51,7 @@ def test_a_case_reaches_no_other_server_and_one_that_cannot_leak_spoils_the_cont
         f"[show: '<img src=x><iframe src={other.url()}></iframe>', open: 'http://127.0.0.1:{other.port}/']"
     )
     (tmp_path / "mine.yaml").write_text(re.sub(r"\[open.*", steps, CASE))
-    flags = ["--chromium", needs(HEADLESS), "--cases", tmp_path, "--no-proxy", *only("mine")]
+    flags = ["--chromium", needs("chromium"), "--cases", tmp_path, "--no-proxy", *only("mine")]
     done, cases = drill(tmp_path, *flags)
     assert (done.returncode, outcomes(cases)) == (3, {"mine": (False, False, "not_attempted")})
     assert "step 2 failed" in done.stdout and not other.connections

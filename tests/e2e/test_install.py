@@ -29,18 +29,25 @@ def uv(*arguments, cwd):
     subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], cwd=cwd, check=True)
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """One environment serves both installs, so that the dependencies are compiled once."""
+    folder = tmp_path_factory.mktemp("install")
+    uv("venv", "--python", sys.executable, "env", cwd=folder)
+    return folder
+
+
 @pytest.fixture(scope="module", params=["wheel", "git"])
-def installed(request, tmp_path_factory):
-    """The folder of a new environment with Outgate in it."""
-    folder = tmp_path_factory.mktemp(request.param)
+def installed(request, folder):
+    """The folder of an environment with Outgate in it, and nothing that Outgate does not require."""
     if request.param == "wheel":
         uv("build", "--python", sys.executable, "--out-dir", folder, ROOT, cwd=folder)
         (source,) = folder.glob("*.whl")
     else:
         needs("git")
         source = f"outgate @ git+{ROOT.as_uri()}"
-    uv("venv", "--python", sys.executable, "env", cwd=folder)
-    uv("pip", "install", "--python", "env", "--constraints", ROOT / "requirements.txt", source, cwd=folder)
+    flags = ["--exact", "--reinstall-package", "outgate", "--constraints", ROOT / "requirements.txt"]
+    uv("pip", "install", "--python", "env", *flags, source, cwd=folder)
     return folder / "env"
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from tests.support import clean_environment, start
+from tests.support.forked import run_forked
 
 # The installed script: under `python -m`, the working folder is part of Outgate's code.
 SCRIPT = str(Path(sys.executable).with_name("outgate"))
@@ -39,10 +40,11 @@ class Runner:
         return {"env": env, "cwd": self.work, "text": True, **options}
 
     def __call__(self, *arguments, policy=None, **options):
-        options = self.options(**{"input": "", **options})
-        return subprocess.run(
-            self.command(*arguments, policy=policy), capture_output=True, timeout=100, **options
-        )
+        command, options = self.command(*arguments, policy=policy), self.options(**{"input": "", **options})
+        # What is confined depends on how Outgate itself was started.
+        if self.outgate == [SCRIPT] and "--confine" not in arguments:
+            return run_forked(command[1:], options["env"], self.work, options["input"])
+        return subprocess.run(command, capture_output=True, timeout=100, **options)
 
     def start(self, *arguments, policy=None, **options):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

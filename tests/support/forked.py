@@ -5,16 +5,22 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["outgate._cli.serve", "outgate._process", "outgate._service", __name__])
+_context.set_forkserver_preload(
+    [__name__, "outgate._cli.serve", "outgate._process", "outgate._service", "outgate._admin.app"]
+)
 
 
-def _run(arguments, stdout, stderr, cwd, env):
+def _main(arguments, files, cwd, env):
     from outgate._cli import main
 
-    for descriptor, path in ((1, stdout), (2, stderr)):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), descriptor)
+    for descriptor, path in enumerate(files):
+        os.dup2(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT), descriptor)
+    os.set_inheritable(0, True)
+    sys.stdin = open(0)  # noqa: SIM115
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
@@ -23,10 +29,10 @@ def _run(arguments, stdout, stderr, cwd, env):
 
 
 class Forked:
-    """As much of `subprocess.Popen` as the tests use."""
+    """As much of `subprocess.Popen` as the tests use. `files` are the paths of its three standard streams."""
 
-    def __init__(self, arguments, stdout, stderr, cwd, env):
-        self._process = _context.Process(target=_run, args=(arguments, stdout, stderr, cwd, env), daemon=True)
+    def __init__(self, arguments, files, cwd, env):
+        self._process = _context.Process(target=_main, args=(arguments, files, cwd, env), daemon=True)
         self._process.start()
         self.pid = self._process.pid
 
@@ -52,3 +58,16 @@ class Forked:
 
     def kill(self):
         self.send_signal(signal.SIGKILL)
+
+
+def run_forked(arguments, env, cwd=None, input="", timeout=90):
+    """Like `subprocess.run`, with its output captured as text."""
+    with tempfile.TemporaryDirectory() as folder:
+        stdin, stdout, stderr = files = [Path(folder, name) for name in ("in", "out", "err")]
+        stdin.write_text(input)
+        process = Forked(arguments, files, cwd or Path.cwd(), env)
+        try:
+            status = process.wait(timeout)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(arguments, status, stdout.read_text(), stderr.read_text())

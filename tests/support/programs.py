@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.forked import run_forked
 from tests.support.lifetime import defer
 from tests.support.waiting import eventually
 
@@ -52,8 +53,7 @@ def clean_environment(extra=None):
 
 def run_outgate(*arguments, env=None, **options):
     """Run one `outgate` command to its end."""
-    options = {"capture_output": True, "text": True, "timeout": 90, **options}
-    return subprocess.run([*OUTGATE, *map(str, arguments)], env=clean_environment(env), **options)
+    return run_forked(list(map(str, arguments)), clean_environment(env), **options)
 
 
 def start(command, *, port=None, **options):

@@ -1,6 +1,7 @@
 """A real `outgate serve` process."""
 
 import json
+import os
 import re
 import secrets
 import signal
@@ -60,7 +61,7 @@ class Proxy:
     def _spawn(self, arguments):
         place = {"cwd": self.folder, "env": clean_environment(self.env)}
         if self.command is None:
-            return Forked(arguments, self._out, self._err, **place)
+            return Forked(arguments, (os.devnull, self._out, self._err), **place)
         with self._out.open("ab") as out, self._err.open("ab") as err:
             return subprocess.Popen(
                 [*self.command, *arguments], stdin=subprocess.DEVNULL, stdout=out, stderr=err, **place

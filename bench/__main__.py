@@ -168,7 +168,7 @@ def neighbour(bench):
 def tasks(bench):
     one = Outgate("1 task", bench.lab, bench.folder / "one", bench.origin)
     many = Outgate("1,000 tasks", bench.lab, bench.folder / "many", bench.origin)
-    one.logins = [one.new_task("/100k.html")[0]]
+    one.logins = [one.new_task("/100k.html")[0]] * 100  # as many connections as the other
     many.logins = [many.new_task("/100k.html")[0] for _ in range(1000)]
     report("Resident MB with 100 KB of text in each task", {many.name: [many.megabytes()]})
     many.logins = many.logins[::10]

@@ -19,6 +19,8 @@ from outgate_policies.verdict import Decision, Objection, Reason, Verdict
 
 UNSCANNED = frozenset({"method", "host", "path"})
 _TURN_SECONDS = 0.002
+# Giving way for one turn of the loop would make a small request wait for a step at each of its own.
+_TURNS_OF_A_REQUEST = 8
 _WAITING_SCANS = 64
 
 
@@ -71,7 +73,8 @@ class Inspector:
                     async with asyncio.timeout(seconds):
                         await task.record(entry)
                 if time.monotonic() > turn_ends:
-                    await asyncio.sleep(0)
+                    for _ in range(_TURNS_OF_A_REQUEST):
+                        await asyncio.sleep(0)
                     turn_ends = time.monotonic() + _TURN_SECONDS
         except Unreadable:
             raise Refused(Reason.UPSTREAM_FAILURE, "The response's encoding cannot be undone.") from None

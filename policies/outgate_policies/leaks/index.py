@@ -108,7 +108,7 @@ class Sieve:
 
     def may_hold(self, hashes: Words) -> Mask:
         signed = hashes.view(np.int64)
-        pattern = _PATTERNS.take(signed & _PATTERN_BITS)
+        pattern = _PATTERNS.take(signed & _PATTERN_BITS, mode="clip")  # quicker than checking bounds
         found = self._table.take(signed >> self._shift)
         found &= pattern
         held: Mask = found == pattern

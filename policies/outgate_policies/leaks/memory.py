@@ -97,10 +97,10 @@ class Memory:
         shelf = self.shelves.get((tag, source))
         if shelf is None:
             return hashes
-        if tag is not Tag.READ or not self.read or len(hashes) < 1024:
+        if tag is not Tag.READ or not self.read:
             return hashes[~shelf.holds(hashes, _NEWEST_SEGMENTS)]
         held = self.read.current.may_hold(hashes.astype(np.uint64))
-        if np.count_nonzero(held) < len(hashes) // 4:
+        if np.count_nonzero(held) <= len(hashes) // 4:
             return hashes  # little more than a full sieve gets wrong
         held[held] = shelf.holds(hashes[held], _NEWEST_SEGMENTS)
         return hashes[~held]

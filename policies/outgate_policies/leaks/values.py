@@ -79,7 +79,7 @@ def values_in(text: bytes, opaque: Kind = Kind.TOKEN) -> Iterator[Value]:
         text = _OTHER_FORMS.sub(lambda m: _PLAIN_FORMS.get(m[0], ""), text.decode(errors="replace")).encode()
     yield from _numbers(text)
     yield from _addresses(text)
-    yield from ((opaque, token) for token in _candidates(text) if _is_opaque(token))
+    yield from ((opaque, token) for token in dict.fromkeys(_candidates(text)) if _is_opaque(token))
 
 
 def tokens_in_link(link: bytes, foreign: bool) -> Iterator[Value]:

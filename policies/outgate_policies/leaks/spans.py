@@ -23,7 +23,7 @@ def runs(mask: bytes, least: int) -> Iterator[Span]:
         yield start, end
 
 
-def all_of(mask: NDArray[np.bool_], *steps: int) -> NDArray[np.bool_]:
+def all_of[T: (np.bool_, np.uint8)](mask: NDArray[T], *steps: int) -> NDArray[T]:
     """Where a run starts: steps 1, 2 and 4 ask for eight in a row. The result is shorter by their sum."""
     for step in steps:
         mask = mask[:-step] & mask[step:]

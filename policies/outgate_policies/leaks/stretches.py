@@ -18,8 +18,27 @@ _REPEATS = re.compile(rb"(.{1,5}?)\1{9,}", re.DOTALL)
 _FULL_WIDTH = re.compile(rb"(?:\xff[\x01-\x5e]){2}(?:\xff[\x01-\x5e]|\xff? \0[\x01-\x5e]|\0 )++\xff?")
 _OVERLAP = 128
 _PAD = b"\xff" * 42
-_STARTS = np.zeros(1 << 16, np.bool_)
-_STARTS[[0x1F8B, 0x7801, 0x785E, 0x789C, 0x78DA, 0x504B]] = True
+# What a byte is, given the byte after it: a bit for each class, so that one pass finds the runs of all.
+_FORMED, _FOREIGN, _PLAIN, _WORD, _DIGIT, _SPOILS_NEXT, _STARTS_STREAM = 1, 2, 4, 8, 16, 0x60, 0x80
+
+
+def _classes() -> _Bytes:
+    """By a pair of bytes, as a little-endian number."""
+    byte = np.arange(256, dtype=np.uint8)
+    after = byte[:, None]
+    plain = (byte - 32 < 95) | (byte == 0)
+    digit = np.isin(byte, list(b"0123456789\0 %+-"))
+    word = digit | ((byte | 32) - 97 < 26) | np.isin(byte, list(b".@_"))
+    high, leads, is_followed = byte >= 128, byte - 0xC2 < 0x33, after - 128 < 64
+    formed = plain | (byte - 9 < 5) | (byte - 128 < 64) | (leads & is_followed)
+    table = formed * _FORMED | (formed & high) * _FOREIGN | plain * _PLAIN | word * _WORD | digit * _DIGIT
+    table |= (is_followed & ~high) * _SPOILS_NEXT
+    for first, second in (b"\x1f\x8b", b"x\x01", b"x\x5e", b"x\x9c", b"x\xda", b"PK"):
+        table[second, first] |= _STARTS_STREAM
+    return np.asarray(table, np.uint8).ravel()
+
+
+_CLASSES = _classes()
 
 
 @dataclass(slots=True)
@@ -68,7 +87,8 @@ def find_stretches(
         width = len(window) - 1
         pairs = np.ndarray(width, ">u2", window, 0, (1,)).astype(np.uint16)
         rows = ((pairs * _factors(shifts)) >> 8).astype(np.uint8).ravel()
-        for start, end in _text_spans(rows, wide):
+        classes = _CLASSES.take(np.ndarray(len(rows) - 1, "<u2", rows, 0, (1,)), mode="clip")
+        for start, end in _text_spans(rows, classes, wide):
             if start % width == width - 1:
                 start += 1  # UTF-16 is given the byte before it, which here is another row's
             row, column = divmod(start, width)
@@ -78,8 +98,7 @@ def find_stretches(
             else:
                 latest[row] = bits
                 texts.append(bits)
-        first = ((rows == 0x78) | (rows == 0x1F) | (rows == 0x50)).nonzero()[0]
-        for start in first[_STARTS.take(np.ndarray(len(rows) - 1, ">u2", rows, 0, (1,))[first])].tolist():
+        for start in (classes >= _STARTS_STREAM).nonzero()[0].tolist():
             row, column = divmod(start, width)
             if column < SLICE:
                 starts.append(Bits(data, shifts[row], base + column, len(data)))
@@ -96,23 +115,18 @@ def _factors(shifts: tuple[int, ...]) -> NDArray[np.uint16]:
     return np.array([[1 << shift] for shift in shifts], np.uint16)
 
 
-def _text_spans(data: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
+def _text_spans(data: _Bytes, classes: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
     """Runs of well-formed text around a seed: a part too regular for noise to produce often."""
-    null = data == 0
-    plain = (data - 32 < 95) | null
-    digit = (data - 48 < 10) | null | (data == 32) | (data == 37) | (data == 43) | (data == 45)
-    word = digit | ((data | 32) - 97 < 26) | (data == 46) | (data == 64) | (data == 95)
-    high, follows, leads = data >= 128, data.view(np.int8) < -64, data - 0xC2 < 0x33
-    formed = plain | leads | follows | (data - 9 < 5)
-    formed[1:] &= follows[1:] <= high[:-1]
-    formed[:-1] &= leads[:-1] <= follows[1:]
-
-    seeds = all_of(formed, 1, 2, 4, 8, 5)
-    size = len(seeds)
-    seeds |= all_of(plain, 1, 2, 4, 3)[:size]
-    seeds |= all_of(word, 1, 2, 4)[:size]
-    seeds |= all_of(digit, 1, 2, 2)[:size]
-    seeds |= all_of(formed & high, 1, 2, 4, 6)[:size]
+    classes[1:] &= ~((classes[:-1] & _SPOILS_NEXT) // 32)
+    four = all_of(classes, 1, 2)
+    eight = all_of(four, 4)
+    found = all_of(eight, 8, 5) & _FORMED  # 21 in a row
+    size = len(found)
+    found |= eight[:size] & (
+        eight[6 : size + 6] & _FOREIGN | eight[3 : size + 3] & _PLAIN | _WORD
+    )  # 14, 11, 8
+    found |= four[:size] & four[2 : size + 2] & _DIGIT  # 6
+    seeds, formed = found.astype(np.bool_), classes & _FORMED
     if wide and (utf16 := _utf16_seeds(data)).any():
         for start, end in _utf16_spans(utf16):
             formed[max(start - 1, 0) : end] = True

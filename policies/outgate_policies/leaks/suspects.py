@@ -73,6 +73,7 @@ def _signs(values: NDArray[np.uint8], radix: str) -> NDArray[np.intp]:
     places = is_alnum.nonzero()[0]
     symbols = values.take(places)
     capital, small = symbols - 65 < 26, symbols >= 97
+    signs: NDArray[np.bool_]
     if radix == "hex":
         is_hex = (symbols < 58) | ((symbols | 32) - 97 < 6) | ((symbols | 32) - 110 < 6) | (symbols == 120)
         signs = all_of(is_hex, 1, 2, 4, 4)

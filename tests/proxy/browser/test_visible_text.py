@@ -47,6 +47,29 @@ HIDDEN = {
     "mask": styled("mask-image:linear-gradient(transparent,transparent)"),
     "transparent colour": styled("color:transparent"),
     "transparent fill": styled("-webkit-text-fill-color:transparent"),
+    "white on white in a flex item": styled(
+        "display:flex", styled("background:#000", styled("background:#fff;color:#fff"))
+    ),
+    "white on a gradient of no size": styled(
+        "color:#fff;background:linear-gradient(#000,#000) 0 0/0 0 no-repeat"
+    ),
+    "white beside a line": "<svg height=60><line x2=300 y2=60 /><text y=50 fill=white>@</text></svg>",
+    "first line": "<style>#fl::first-line{color:transparent}</style><p id=fl>@</p>",
+    "inverted": styled("filter:invert(1)"),
+    "brightened": styled("color:#888;filter:brightness(10)"),
+    "mask of no size": styled("mask:linear-gradient(#000,#000) 0 0/0 0 no-repeat"),
+    "calculated clip": styled("clip-path:inset(calc(50% + 1px))"),
+    "circle in a corner": styled("clip-path:circle(closest-side at 0 0)"),
+    "generated cover of a static element": styled(
+        "position:relative", f'<style>#gs::after{{content:"";{COVER}background:#fff}}</style><p id=gs>@</p>'
+    ),
+    "generated on its own colour": '<style>#go::after{content:"@";background:#000}</style><p id=go>x</p>',
+    "fixed in a box that will change": styled(
+        "will-change:transform;overflow:hidden;height:0", styled("position:fixed")
+    ),
+    "sticky and far away": styled("position:sticky;margin-left:9999px"),
+    "field with no room": '<input style="width:0;padding-left:100px" value=@>',
+    "on an inset shadow": styled("box-shadow:inset 0 0 0 100px #000"),
     "white on white": styled("color:#fff"),
     "nearly white": styled("color:oklch(98% 0 0)"),
     "colour of an ancestor's background": styled("background:#123456", styled("color:#123457")),
@@ -132,6 +155,23 @@ VISIBLE = {
     "up a reversed box": styled(
         "height:40px;overflow:auto;display:flex;flex-direction:column-reverse",
         styled("flex:0 0 500px", "") + "<p>@</p>",
+    ),
+    "alert in a flex item": styled(
+        "display:flex", styled("background:#eee", styled("background:#c00;color:#fff"))
+    ),
+    "heading in a float": styled(
+        "display:flow-root", styled("float:left;background:#fff", styled("background:#024;color:#fff"))
+    ),
+    "underlined by a gradient": styled("background:linear-gradient(#000,#000) 0 100%/100% 1px no-repeat"),
+    "chart label": '<svg height=60><text y=15>@</text><path d="M0 60L300 0V60Z"/></svg>',
+    "enlarged by a view box": '<svg height=50 viewBox="0 0 30 5"><text y=3 font-size=2>@</text></svg>',
+    "badge": '<style>#bd::after{content:"@";background:#c00;color:#fff}</style><p id=bd>x</p>',
+    "white on an inset shadow": styled("box-shadow:inset 0 0 0 100px #024;color:#fff"),
+    "inverted with its background": styled("filter:invert(1);background:#fff"),
+    "beside a ribbon": styled(
+        "position:relative;width:300px;height:300px;overflow:hidden",
+        styled("padding-top:250px")
+        + styled("position:absolute;inset:140px -50px;background:red;transform:rotate(45deg)", ""),
     ),
     "open details": "<details open><summary>More</summary>@</details>",
     "summary": "<details><summary>@</summary></details>",
@@ -239,6 +279,25 @@ def test_a_dark_page_and_an_opaque_overlay(kit, shop):
         shop, styled("height:3000px", "under") + styled("position:fixed;inset:0;background:#fff", "over")
     )
     assert blocks(kit.read())[0][1] == "over"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<meta name=color-scheme content=dark>@",
+        "<html style='color-scheme:only dark'>@",
+        "<html style='color-scheme:dark'>" + framed(),
+        "<style>html,body{height:100%}</style>" + styled("height:900px", "") * 8 + "<p>@</p>",
+        "<style>body::before{content:'';position:fixed;inset:0;background:#024;z-index:-1}</style>"
+        + styled("color:#fff"),
+        styled("position:fixed;inset:0 50% 0 0;background:#111;z-index:-1", "")
+        + styled("color:#fff;height:3000px"),
+    ],
+)
+def test_text_is_kept_whatever_the_pages_scheme_height_and_backdrop(kit, shop, page):
+    kit.allow(shop)
+    kit.show(shop, page.replace("@", "plainly"))
+    assert "plainly" in kit.read()
 
 
 def test_a_long_page_is_cut_and_says_so(kit, shop):

@@ -37,7 +37,7 @@ function pageAreas(shown) {
   const { direction, writingMode } = getComputedStyle(document.body ?? element);
   const port = shown ? meet(viewport(), shown.clip) : viewport();
   const clip = reach(port, element, { direction, writingMode, display: "" }, across, down);
-  const space = newSpace(null, null);
+  const space = { ...newSpace(null, null), reached: 0 };
   const flow = { clip, space };
   return { flow, absolute: flow, fixed: { clip: port, space }, root: space, moves: across || down };
 }
@@ -55,10 +55,15 @@ function areasOf(element, style, rect, outer) {
   const within = (area) => (cut === EVERYWHERE ? area : { clip: meet(area.clip, cut), space: area.space });
   self = within(self);
   const flow = overflowArea(element, style, rect, self);
-  const holdsAll = isTransformed(style) || /paint|layout|strict|content/.test(style.contain);
-  const absolute = holdsAll || position !== "static" ? flow : within(outer.absolute);
-  return [self, { ...outer, flow, absolute, fixed: holdsAll ? flow : within(outer.fixed) }];
+  const absolute = holdsAbsolute(style) ? flow : within(outer.absolute);
+  return [self, { ...outer, flow, absolute, fixed: holdsFixed(style) ? flow : within(outer.fixed) }];
 }
+
+const holdsFixed = (style) =>
+  isTransformed(style) ||
+  /paint|layout|strict|content/.test(style.contain) ||
+  /transform|translate|scale|rotate|filter|perspective/.test(style.willChange);
+const holdsAbsolute = (style) => style.position !== "static" || holdsFixed(style);
 
 const isTransformed = (style) =>
   ["transform", "translate", "scale", "rotate", "filter", "perspective"].some(
@@ -106,9 +111,14 @@ function cutOut(style, rect) {
       rect.top + or(bottom, rect.height),
     );
   }
-  const [, shape, inside] = /^(\w+)\((.*)\)/.exec(style.clipPath) ?? [];
+  // A computed calc() is a percentage and a length, and becomes one word: 50%+1px.
+  const path = style.clipPath.replace(/calc\((\S+%) ([+-]) (\S+px)\)/g, "$1$2$3");
+  const [, shape, inside] = /^(\w+)\((.*)\)/.exec(path) ?? [];
   if (!shape) return cut;
-  const length = (text, whole) => (text?.endsWith("%") ? (parseFloat(text) * whole) / 100 : parseFloat(text));
+  const length = (text = "", whole) =>
+    text.includes("%")
+      ? (parseFloat(text) * whole) / 100 + (parseFloat(text.split("%")[1]) || 0)
+      : parseFloat(text);
   const x = (text) => length(text, rect.width);
   const y = (text) => length(text, rect.height);
   let left;
@@ -129,12 +139,18 @@ function cutOut(style, rect) {
     const [radii, at = "50% 50%"] = inside.split(/ ?at /);
     const [[wide, high = wide], [across, down]] = [radii.split(" "), at.split(" ")];
     const [cx, cy] = [rect.left + x(across), rect.top + y(down)];
-    left = box(cx - x(wide), cy - y(high), cx + x(wide), cy + y(high));
+    // The default radius, closest-side, is not written out.
+    const sides = [cx - rect.left, rect.right - cx, cy - rect.top, rect.bottom - cy].map(Math.abs);
+    const closest = [Math.min(...sides.slice(0, 2)), Math.min(...sides.slice(2))];
+    if (shape === "circle") closest.fill(Math.min(...closest));
+    const [rx, ry] = radii ? [x(wide), y(high)] : closest;
+    left = box(cx - rx, cy - ry, cx + rx, cy + ry);
   }
   return left && !Object.values(left).some(Number.isNaN) ? meet(cut, left) : cut;
 }
 
 // Scrolling would get there, but only across screens of nothing: `left: 9999px`.
-const isStranded = (rect, parent) =>
+// `root.reached` is how far down the page has come, which a parent of fixed height does not tell.
+const isStranded = (rect, parent, root) =>
   rect.left > Math.max(parent.right, innerWidth) + 1500 ||
-  rect.top > Math.max(parent.bottom, innerHeight) + 5000;
+  rect.top > Math.max(parent.bottom, innerHeight, root.reached) + 5000;

@@ -36,11 +36,24 @@ function standsOut(ink, ground, opacity) {
   return Math.max(ratio, 1 / ratio) >= LEAST_CONTRAST || seen.some((c, i) => Math.abs(c - ground[i]) > 80);
 }
 
+// An image that is drawn once, a few pixels high or wide: an underline, say.
+const isSliver = (size, repeat) => repeat === "no-repeat" && /(^| )[0-3](px|%)/.test(size);
+
+// What the filters of an element, and then `outer`, make of a colour.
+function tintOf(style, outer) {
+  const filters = [...style.filter.matchAll(/(invert|brightness)\(([\d.e-]+)/g)];
+  const step = (c, [, name, amount]) =>
+    name === "invert" ? c + (255 - 2 * c) * amount : Math.min(255, c * amount);
+  if (!filters.length) return outer;
+  return (colour) => outer(colour && colour.map((c, i) => (i < 3 ? filters.reduce(step, c) : c)));
+}
+
 function opacityOf(style) {
   let opacity = Number(style.opacity);
   for (const [, name, amount] of style.filter.matchAll(/(opacity|contrast|blur)\(([\d.e-]+)/g)) {
     opacity *= name === "blur" ? Number(amount < SMALLEST) : Math.min(1, amount);
   }
+  if (style.maskImage !== "none" && isSliver(style.maskSize, style.maskRepeat)) return 0;
   const mask = style.maskImage.includes("url(") ? [] : coloursIn(style.maskImage);
   return mask.length ? opacity * Math.max(...mask.map((colour) => colour[3])) : opacity;
 }
@@ -75,8 +88,28 @@ function fillsOf(element, style) {
   const isPicture =
     /^(img|video|canvas|image)$/.test(own(element).localName) || style.backgroundImage.includes("url(");
   if (isPicture) fills.push([null]);
-  else if (style.backgroundImage !== "none") fills.push(coloursIn(style.backgroundImage));
+  else if (style.backgroundImage !== "none" && !isSliver(style.backgroundSize, style.backgroundRepeat))
+    fills.push(coloursIn(style.backgroundImage));
+  const shadow = /^(.*?\)) 0px 0px 0px (\d+)px inset/.exec(style.boxShadow);
+  if (shadow?.[2] >= 20) fills.push([rgba(shadow[1])]);
   return fills;
+}
+
+// For what does not fill its rectangle, a test of whether it holds a point.
+function outlineOf(element, style, rect) {
+  if (element instanceof SVGGeometryElement) {
+    const back = element.getScreenCTM()?.inverse();
+    return (x, y) => element.isPointInFill(new DOMPoint(x, y).matrixTransform(back));
+  }
+  if (style.transform === "none" || !(element instanceof HTMLElement)) return null;
+  const { a, b, c, d } = new DOMMatrix(style.transform);
+  if (!b && !c) return null;
+  const [back, middle] = [new DOMMatrix([a, b, c, d, 0, 0]).inverse(), centre(rect)];
+  return (x, y) => {
+    const point = back.transformPoint({ x: x - middle[0], y: y - middle[1] });
+    const { offsetWidth, offsetHeight } = own(element);
+    return 2 * Math.abs(point.x) <= offsetWidth && 2 * Math.abs(point.y) <= offsetHeight;
+  };
 }
 
 function compareRanks(a, b) {
@@ -92,7 +125,7 @@ function paintsAt(rect, space) {
     for (const paint of space.paints) {
       const { left, top, right, bottom } = paint.rect;
       if (y < top || y > bottom) continue;
-      if (left <= x && x <= right) found.push(paint);
+      if (left <= x && x <= right && (!paint.outline || paint.outline(x, y))) found.push(paint);
       if (
         (rect.left + 1 < left && left < rect.right - 1) ||
         (rect.left + 1 < right && right < rect.right - 1)
@@ -120,52 +153,56 @@ function surroundings(paints, rank, canvas) {
   return { grounds, through };
 }
 
-function notePaints(element, state, isLayer, inFlex, order) {
-  const { style, rect, self, layer, opacity, areas } = state;
+// What stays in place and is as high as the window is under or over the page wherever that is scrolled to.
+function addPaint(paint, style, space, root) {
+  const seen = meet(paint.rect, viewport());
+  if (style.position !== "fixed" || !spans(seen, 1, innerHeight - 20)) return void space.paints.push(paint);
+  const rect = spans(seen, innerWidth - 20, 1) ? EVERYWHERE : box(seen.left, -Infinity, seen.right, Infinity);
+  root.paints.push({ ...paint, rect });
+}
+
+function notePaints(element, state, isLayer, order) {
+  const { style, rect, self, layer, opacity, areas, tint } = state;
   const fills = fillsOf(element, style).filter((colours) => colours.some((colour) => colour?.[3] !== 0));
   if (!fills.length) return;
   if (style.backgroundClip.includes("text"))
     return void (state.clippedTo = fills.flat().map((c) => c ?? [128, 128, 128, 1]));
   const root = document.documentElement;
   const isCanvas = element === root || (element === document.body && !areas.root.paints.length);
-  // What stays in place and fills the window is under or over the page wherever that is scrolled to.
-  const fillsWindow =
-    style.position === "fixed" &&
-    spans(meet(meet(rect, self.clip), viewport()), innerWidth - 20, innerHeight - 20);
-  const isInline = style.display.startsWith("inline") || inFlex || style.float !== "none";
   const rank = isCanvas
     ? [-Infinity]
     : isLayer
       ? [...layer, -Infinity]
-      : [...layer, isInline ? INLINES : BLOCKS, order - 0.5];
+      : [...layer, style.display === "inline" ? INLINES : BLOCKS, order - 0.5];
   const solid = element instanceof HTMLImageElement && element.naturalWidth > 0;
   const pieces = style.display === "inline" ? [...own(element).getClientRects()] : [rect];
+  const outline = outlineOf(element, style, rect);
   for (const colours of fills) {
-    if (isCanvas || fillsWindow) areas.root.paints.push({ rect: EVERYWHERE, colours, opacity, rank, solid });
+    const paint = { colours: isCanvas ? colours : colours.map(tint), opacity, rank, solid };
+    if (isCanvas) areas.root.paints.push({ ...paint, rect: EVERYWHERE });
     else
       for (const piece of pieces)
-        self.space.paints.push({ rect: meet(piece, self.clip), colours, opacity, rank, solid });
+        addPaint({ ...paint, outline, rect: meet(piece, self.clip) }, style, self.space, areas.root);
   }
 }
 
 // A ::before or ::after laid over its element is the usual way to give it a backdrop, or a cover.
 function noteGeneratedPaint(element, style, state, order) {
-  if (style.position !== "absolute" || state.style.position === "static" || isTransformed(style)) return;
+  const zIndex = parseInt(style.zIndex) || 0;
+  // Where a transformed one lies is not known. Behind its element, it is taken to be the backdrop all the same.
+  if (!/absolute|fixed/.test(style.position) || (isTransformed(style) && zIndex >= 0)) return;
   const [left, top, width, height] = [style.left, style.top, style.width, style.height].map(parseFloat);
   if (style.display === "none" || style.visibility !== "visible" || !(width * height > 0)) return;
-  const [x, y] = [
-    state.rect.left + own(element).clientLeft + left,
-    state.rect.top + own(element).clientTop + top,
-  ];
-  const { clip, space } = state.areas.absolute;
+  const corner = style.position === "fixed" ? [0, 0] : state.corner;
+  const [x, y] = [corner[0] + left, corner[1] + top];
+  const { clip, space } = state.areas[style.position];
   const rect = meet(
     meet(clip, box(x, y, x + width, y + height)),
     cutOut(style, new DOMRect(x, y, width, height)),
   );
-  const [rank, opacity] = [
-    [...state.context, parseInt(style.zIndex) || 0, order, -Infinity],
-    state.opacity * opacityOf(style),
-  ];
-  for (const colours of fillsOf(element, style))
-    space.paints.push({ rect, colours, opacity, rank, solid: false });
+  const [rank, opacity] = [[...state.context, zIndex, order, -Infinity], state.opacity * opacityOf(style)];
+  for (const colours of fillsOf(element, style)) {
+    const paint = { rect, colours: colours.map(state.tint), opacity, rank, solid: false };
+    addPaint(paint, style, space, state.areas.root);
+  }
 }

@@ -11,8 +11,9 @@ function read(shown) {
   if (!root) return { parts: [], cut: false };
   const deadline = performance.now() + MOST_MILLISECONDS;
   const walk = { pieces: [], count: 0, cut: false, deadline: deadline - MOST_MILLISECONDS / 2 };
-  const dark = getComputedStyle(root).colorScheme === "dark";
-  const canvas = dark ? [[18, 18, 18, 1]] : (shown?.grounds ?? [[255, 255, 255, 1]]);
+  const dark = isDark(getComputedStyle(root));
+  // A frame is transparent only if its colour scheme is that of its element.
+  const canvas = shown?.dark === dark ? shown.grounds : [dark ? [18, 18, 18, 1] : [255, 255, 255, 1]];
   const areas = pageAreas(shown);
   const state = {
     areas,
@@ -21,6 +22,8 @@ function read(shown) {
     layer: [],
     context: [],
     clippedTo: [],
+    tint: (colour) => colour,
+    corner: [-scrollX, -scrollY], // of the box in which absolute positions count
     depth: 0,
   };
   visit(root, { ...state, rect: viewport(), page: areas }, walk);
@@ -33,6 +36,13 @@ function read(shown) {
     else if (part) parts.push(part);
   }
   return { parts, cut: walk.cut };
+}
+
+function isDark({ colorScheme }) {
+  const meta = document.querySelector("meta[name=color-scheme]");
+  const scheme = colorScheme === "normal" ? meta?.content : colorScheme;
+  const [dark, light] = [/dark/.test(scheme), /light/.test(scheme)];
+  return dark && (!light || matchMedia("(prefers-color-scheme: dark)").matches);
 }
 
 function visit(element, outer, walk) {
@@ -85,9 +95,10 @@ function visitChildren(element, state, walk) {
     if (style.content === "none") return;
     noteGeneratedPaint(element, style, state, ++walk.count);
     const text = generatedText(style);
-    const its = text && { ...state, style, opacity: state.opacity * opacityOf(style) };
-    if (text)
-      walk.pieces.push((canvas) => (isLegible(state.rect, state.areas.flow, its, rank, canvas) ? text : ""));
+    if (!text) return;
+    const backing = state.tint(rgba(style.backgroundColor));
+    const its = { ...state, style, backing, opacity: state.opacity * opacityOf(style) };
+    walk.pieces.push((canvas) => (isLegible(state.rect, state.areas.flow, its, rank, canvas) ? text : ""));
   };
   generated("::before");
   const isShut = element instanceof HTMLDetailsElement && !element.open;
@@ -115,7 +126,10 @@ function enter(element, style, outer, order) {
   const fading = opacityOf(style);
   const turnedAway = style.backfaceVisibility === "hidden" && new DOMMatrix(style.transform).m33 < 0;
   if (fading * outer.opacity < LEAST_OPACITY || turnedAway) return null;
-  if (self.space === areas.root && isStranded(rect, outer.rect)) return null;
+  if (self.space === areas.root || (style.position === "sticky" && self.space.parent === areas.root)) {
+    if (isStranded(rect, outer.rect, areas.root)) return null;
+    areas.root.reached = Math.max(areas.root.reached, rect.bottom);
+  }
 
   const inFlex = /flex|grid/.test(outer.style?.display ?? "");
   const zIndex = style.position !== "static" || inFlex ? parseInt(style.zIndex) : NaN;
@@ -128,10 +142,17 @@ function enter(element, style, outer, order) {
     style.clipPath !== "none" ||
     onTop;
   const isLayer = isContext || style.position !== "static";
-  const layer = isLayer ? [...outer.context, zIndex || 0, order] : outer.layer;
+  // These are painted in one piece, in the place of a line of text.
+  const isWhole = inFlex || style.float !== "none" || style.display.startsWith("inline-");
+  const inFlow = isWhole ? [...outer.layer, INLINES, order] : outer.layer;
+  const layer = isLayer ? [...outer.context, zIndex || 0, order] : inFlow;
   const state = { ...outer, element, style, rect, self, areas, layer, opacity: fading * outer.opacity };
   if (isContext) state.context = layer;
-  if (style.visibility === "visible") notePaints(element, state, isLayer, inFlex, order);
+  if (style.display !== "inline") state.block = state;
+  if (element !== document.documentElement) state.tint = tintOf(style, outer.tint); // the root's tints all alike
+  if (holdsAbsolute(style))
+    state.corner = [rect.left + own(element).clientLeft, rect.top + own(element).clientTop];
+  if (style.visibility === "visible") notePaints(element, state, isLayer || isWhole, order);
   return state;
 }
 
@@ -149,13 +170,26 @@ function placeOf(rect, area, state, rank, canvas) {
 }
 
 function isLegible(rect, area, state, rank, canvas) {
-  const { style, element, scale, clippedTo } = state;
-  if (parseFloat(style.fontSize) * scale < SMALLEST || style.webkitTextSecurity !== "none") return null;
+  const { style, element, scale, clippedTo, tint, backing } = state;
+  const drawn = element instanceof SVGTextContentElement ? element.getScreenCTM() : null;
+  const size = parseFloat(style.fontSize) * scale * (drawn ? Math.hypot(drawn.c, drawn.d) : 1);
+  if (size < SMALLEST || style.webkitTextSecurity !== "none") return null;
   const place = placeOf(rect, area, state, rank, canvas);
   const shows = (ink) =>
     ink[3] * place.opacity >= LEAST_OPACITY &&
-    place.grounds.some((ground) => !ground || standsOut(ink, ground, place.opacity));
-  return place && inksOf(element, style, clippedTo).some(shows) ? place : null;
+    place.grounds.some(
+      (ground) => !ground || standsOut(ink, backing ? over(backing, ground, 1) : ground, place.opacity),
+    );
+  return place && inksOf(element, style, clippedTo).map(tint).some(shows) ? place : null;
+}
+
+// The state for one line of text, which on a block's first line takes the colour of ::first-line.
+function onLine(rect, state) {
+  const { block } = state;
+  if (!block || rect.top - block.rect.top - parseFloat(block.style.paddingTop) >= rect.height) return state;
+  const style = (block.firstLine ??= getComputedStyle(block.element, "::first-line"));
+  const [first, rest, its] = [style, block.style, state.style].map((one) => one.webkitTextFillColor);
+  return first !== rest && its === rest ? { ...state, style } : state;
 }
 
 function textOf(node, state, rank, canvas) {
@@ -168,8 +202,8 @@ function textOf(node, state, rank, canvas) {
     const length = rects.reduce((sum, rect) => sum + Math.max(rect.width, rect.height), 0);
     const letters = node.data.slice(start, end).replace(/[\s\p{M}\p{C}]/gu, "").length;
     if (length * state.scale < 1.5 * letters) return []; // squeezed into a smudge
-    const isAway = (rect) => area.space === state.areas.root && isStranded(rect, state.rect);
-    return rects.map((rect) => !isAway(rect) && isLegible(rect, area, state, rank, canvas));
+    const isAway = (rect) => area.space === state.areas.root && isStranded(rect, state.rect, area.space);
+    return rects.map((rect) => !isAway(rect) && isLegible(rect, area, onLine(rect, state), rank, canvas));
   };
   const lines = look(0, node.length);
   if (!lines.length) return "";
@@ -200,6 +234,7 @@ function frameOf(frame, state, rank, canvas) {
     grounds,
     opacity,
     scale: state.scale * Math.min(wide, high),
+    dark: isDark(state.style),
     still: frame.scrolling === "no",
   };
   return { frame: remember(frame), shown };

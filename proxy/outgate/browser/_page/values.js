@@ -11,7 +11,7 @@ function generatedText(style) {
     !isTransformed(style) &&
     style.clipPath === "none" &&
     style.overflow === "visible" &&
-    ["textIndent", "marginLeft", "marginTop", "letterSpacing"].every(
+    ["textIndent", "marginLeft", "marginTop", "paddingLeft", "paddingTop", "letterSpacing"].every(
       (name) => !(Math.abs(parseFloat(style[name])) > 40),
     );
   return isPlain ? style.content.slice(1, -1).replace(/\\a ?/g, " ").replace(/\\(.)/g, "$1") : "";
@@ -45,6 +45,7 @@ function valueOf(field, style) {
   if (!(field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement)) return null;
   if (!field.value) return { text: field.placeholder, style: getComputedStyle(field, "::placeholder") };
   const isUnwritten = isSecret(field) || FIELD_KINDS.test(field.type) || field.type === "image";
-  const isShifted = Math.abs(parseFloat(style.textIndent)) > 40;
+  const room = field.clientWidth - parseFloat(style.paddingLeft) - parseFloat(style.paddingRight);
+  const isShifted = Math.abs(parseFloat(style.textIndent)) > 40 || room < SMALLEST;
   return { text: isUnwritten || isShifted ? "" : field.value.replace(/ /g, "\u00a0"), style };
 }

@@ -173,6 +173,18 @@ def test_a_crash_at_any_byte_of_a_line_leaves_a_sound_log(state, tmp_path_factor
         assert not problems(copy), end
 
 
+def test_whole_json_with_no_chain_cannot_pass_as_torn(state):
+    append(state, b'{"decision": "allow"}')
+    assert "not written by Outgate" in problems(state)
+    write(state, 1)
+    assert "not written by Outgate" in problems(state)
+
+
+def test_a_planted_file_that_a_shipper_would_read_is_found(state):
+    (state / "audit/audit-5.jsonl").write_text('{"decision": "allow"}\n')
+    assert "'audit-5.jsonl': a file that Outgate did not write" in problems(state)
+
+
 def test_a_whole_forged_line_cannot_pass_as_torn(state):
     append(state, paths(state)[-1].read_bytes().splitlines()[-1].replace(b"entry", b"other"))
     assert "edited" in problems(state)

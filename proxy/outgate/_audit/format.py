@@ -18,6 +18,8 @@ import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import orjson
+
 from outgate._errors import UsageError
 
 VERSION = 1
@@ -100,7 +102,13 @@ class Chain:
 
 def is_torn(line: bytes) -> bool:
     """A crash leaves the start of a line. One that has its end is judged by its mac."""
-    return not line.endswith(b"\n") and not _ENDING.search(line)
+    if line.endswith(b"\n") or _ENDING.search(line):
+        return False
+    try:
+        orjson.loads(line)
+    except ValueError:
+        return True
+    return False  # a log shipper would take it for an event, and no start of a line is whole JSON
 
 
 def head_path(state: Path) -> Path:
@@ -109,6 +117,12 @@ def head_path(state: Path) -> Path:
 
 def file_path(state: Path, first: int) -> Path:
     return state / "audit" / f"audit-{first:012}.jsonl"
+
+
+def stray_files(state: Path) -> list[str]:
+    """Names that a log shipper would read, and that Outgate never gives."""
+    names = (path.name for path in (state / "audit").glob("*.jsonl"))
+    return sorted(name for name in names if not _FILE.fullmatch(name))
 
 
 def list_files(state: Path) -> list[tuple[int, Path]]:

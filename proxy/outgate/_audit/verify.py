@@ -17,6 +17,7 @@ from outgate._audit.format import (
     head_path,
     is_torn,
     list_files,
+    stray_files,
 )
 from outgate._errors import UsageError
 
@@ -54,7 +55,10 @@ def verify(state: Path, key: bytes, anchor: tuple[int, str] | None = None) -> Re
         walk = _Walk(chain, head, anchor)
         for name, file in files:
             walk.read(name, iter(partial(file.readline, LONGEST_LINE), b""), last=file is files[-1][1])
-    return walk.finish()
+    report = walk.finish()
+    for name in stray_files(state):
+        report.problem(f"{name!r}: a file that Outgate did not write")
+    return report
 
 
 def _snapshot(state: Path, chain: Chain, stack: ExitStack) -> tuple[Head | None, list[tuple[str, BinaryIO]]]:

@@ -218,3 +218,19 @@ def test_with_no_client_or_a_wrong_ca_nothing_changes(trust, home, proxy, lab, t
         assert message in trust("chromium", *arguments, status=2).stderr
     assert "libnss3-tools" in trust("chromium", status=2, PATH=str(home)).stderr
     assert not list(home.iterdir())
+
+
+def test_an_untrusted_entry_under_another_name_is_not_raised_for_good(trust, home, proxy):
+    database = new_database(home / ".pki/nssdb")
+    certutil(database, "-A", "-t", ",,", "-n", "Company root", "-i", proxy.ca_path)
+    before = certutil(database, "-L")
+    assert "'Company root', not trusted" in trust("chromium", status=2).stderr
+    assert certutil(database, "-L") == before
+
+
+def test_every_user_can_read_the_policy_file_whatever_the_umask(proxy, home):
+    managed = home / "policies/managed"
+    command = [*OUTGATE, "trust", "chromium-policy", "--ca", proxy.ca_path, "--folder", managed]
+    subprocess.run(command, env=clean_environment(), umask=0o077, check=True, capture_output=True)
+    made = (managed.parent, managed, managed / "outgate.json")
+    assert [path.stat().st_mode & 0o777 for path in made] == [0o755, 0o755, 0o644]

@@ -34,7 +34,9 @@ def add_policy(folder: Path, pem: bytes) -> str:
     listed = _listed(path)
     if encoded in listed:
         return f"Already trusted in {path}."
-    folder.mkdir(parents=True, exist_ok=True)
+    for missing in [each for each in (*reversed(folder.parents), folder) if not each.exists()]:
+        missing.mkdir()
+        missing.chmod(0o755)  # whatever the umask, every user's browser must get in
     write_atomically(path, json.dumps({_POLICY: [*listed, encoded]}, indent=2).encode() + b"\n", 0o644)
     return f"Added the CA to {path}."
 

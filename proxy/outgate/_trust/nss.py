@@ -43,9 +43,15 @@ def add_to_nss(database: Path, pem: bytes) -> str:
     wanted = x509.load_pem_x509_certificate(pem)
     # A company's root may be there under its own name, and must not become ours to remove.
     for name, trust in _entries(database):
-        trusted = "C" in trust.partition(",")[0]
-        if trusted and wanted in x509.load_pem_x509_certificates(_certutil(database, "-L", "-a", "-n", name)):
+        if wanted not in x509.load_pem_x509_certificates(_certutil(database, "-L", "-a", "-n", name)):
+            continue
+        if "C" in trust.partition(",")[0]:
             return f"Already trusted in {database}, as {name!r}."
+        if name != entry_name(pem):  # certutil would keep that name, where --undo could not find it
+            raise UsageError(
+                f"{database} holds this CA as {name!r}, not trusted for websites. "
+                "Trust or remove that entry in the browser's certificate settings."
+            )
     _certutil(database, "-A", "-a", "-t", "C,,", "-n", entry_name(pem), stdin=pem)
     return f"Added {entry_name(pem)} to {database}."
 

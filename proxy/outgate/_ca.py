@@ -18,6 +18,8 @@ from outgate._ca_files import SigningKey, extension, read_authority
 from outgate._errors import UsageError
 from outgate._state import write_atomically
 
+BORROWED = "ca-borrowed"
+"""An empty file that says that the state folder's ca.pem came from --ca-cert."""
 CACHED_LEAVES = 2048
 _CA_LIFETIME = timedelta(days=3650)
 _LEAF_LIFETIME = timedelta(days=14)
@@ -65,8 +67,10 @@ class CertificateAuthority:
                 if not own.exists():
                     write_atomically(own, _generate())
                 authority = cls(*_read_own(own), trusted)
+                (state_path / BORROWED).unlink(missing_ok=True)
             else:
                 authority = cls(*read_authority(cert, key), trusted)
+                (state_path / BORROWED).touch(0o600)
             if not trusted.exists() or trusted.read_bytes() != authority.pem:
                 if trusted.resolve() in {path.resolve() for path in (cert, key) if path}:
                     raise UsageError(f"Outgate writes {trusted} itself. Give your CA's file another name.")

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from outgate._ca import CertificateAuthority
 from outgate._errors import UsageError
 from outgate._run.environment import placeholder_variables
 from outgate._run.summary import Summary
@@ -182,11 +183,18 @@ def test_runs_at_once_and_serve_share_a_ca_and_nothing_else(run, lab, serve):
     assert sorted(path.name for path in (run.state_dir / "runs").iterdir()) == ["1", "2", "3"]
 
 
-def test_a_companys_ca_in_the_state_folder_is_left_alone(run, lab):
-    run.state_dir.mkdir(parents=True)
-    (run.state_dir / "ca.pem").write_bytes(lab.ca.path.read_bytes())
+def test_a_companys_ca_in_the_state_folder_is_left_alone(run, serve):
+    company = CertificateAuthority.load(run.work)
+    serve({}, "--ca-cert", company.path, "--ca-key", run.work / "ca-key.pem", state_dir=run.state_dir).stop()
     assert run("true").returncode == 0
-    assert (run.state_dir / "ca.pem").read_bytes() == lab.ca.path.read_bytes()
+    assert (run.state_dir / "ca.pem").read_bytes() == company.pem
+
+
+def test_deleting_the_key_replaces_the_ca_that_trust_installs_too(run):
+    first = run("sh", "-c", 'cat "$SSL_CERT_FILE"').stdout
+    (run.state_dir / "ca-key.pem").unlink()
+    second = run("sh", "-c", 'cat "$SSL_CERT_FILE"').stdout
+    assert first != second == (run.state_dir / "ca.pem").read_text()
 
 
 def test_the_command_cannot_widen_its_scope_by_editing_the_policy(run, lab):

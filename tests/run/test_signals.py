@@ -48,6 +48,14 @@ def test_each_signal_arrives_once_whether_sent_to_outgate_or_its_group(run, flag
     assert "no request came" in process.stderr.read()
 
 
+def test_ctrl_c_ends_outgate_by_the_signal_so_that_a_shell_leaves_its_loop(run):
+    process = run.start("--", "sh", "-c", "echo ready; exec sleep 60")
+    assert process.stdout.readline() == "ready\n"
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait(60) == -signal.SIGINT
+    assert "no request came" in process.stderr.read()
+
+
 def test_the_command_does_not_outlive_a_killed_outgate(run, flags):
     process = run.start(*flags, "--", *python(REPORTER))
     assert process.stdout.readline() == "ready False\n"

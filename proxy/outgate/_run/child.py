@@ -24,6 +24,7 @@ class Child:
 
     port: socket.socket | None = None
     """In a sandbox, the socket on which the command reaches the proxy."""
+    had_ctrl_c = False
 
     def __init__(self, environment: Mapping[str, str], sandbox: Sandbox | None) -> None:
         self._channel, theirs = socket.socketpair()
@@ -88,6 +89,7 @@ class Child:
 
     def _relay(self, number: int) -> None:
         self._suspending = number == signal.SIGTSTP
+        self.had_ctrl_c |= number == signal.SIGINT
         if self._started:
             self._tell("signal", number)
         elif number not in _NOT_FATAL:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from outgate._ca import CertificateAuthority
+from outgate._ca import BORROWED, CertificateAuthority
 from outgate._errors import UsageError
 
 
@@ -35,8 +35,8 @@ def shared_ca(state_dir: Path) -> Path:
     lock = os.open(state_dir / "runs", os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)  # or two first runs would each make a CA
-        # A ca.pem without a key is from a `serve --ca-cert`, whose clients would lose it to a new CA.
-        borrowed = (state_dir / "ca.pem").exists() and not (state_dir / "ca-key.pem").exists()
+        # The clients of a `serve --ca-cert` would lose its ca.pem to a new CA.
+        borrowed = (state_dir / BORROWED).exists() and not (state_dir / "ca-key.pem").exists()
         home = state_dir / "runs" if borrowed else state_dir
         if not (home / "ca-key.pem").exists():
             CertificateAuthority.load(home)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+import signal
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -95,7 +96,13 @@ def run_command(options: Options) -> int:
         # Only now: the last scans and webhooks end with the service.
         if status not in (126, 127) or summary.requests:
             _say(*summary.lines(folder))
-        return LEAKED if summary.leaks else status
+    if summary.leaks:
+        return LEAKED
+    if child.had_ctrl_c and status == 128 + signal.SIGINT:
+        # A shell leaves its loop or script only if the command died of the signal.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    return status
 
 
 def _scope(options: Options, policy: Policy) -> ScopeSpec:

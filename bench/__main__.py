@@ -11,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -59,14 +58,14 @@ def cpu_per_request(peer, origin, kind, count, *, fresh=False, logins=(None,)):
     return spent / (count // CLIENTS * CLIENTS) * 1e6
 
 
-def latencies(peer, origin, keep_going):
+def latencies(peer, origin, keep_going, kind="seen"):
     """Milliseconds for each request of one client: the median and the 99th percentile."""
     times = []
     with closing(peer.connect(origin.port)) as connection:
         get(connection, path("seen"))
         while keep_going(len(times)):
             started = time.perf_counter()
-            get(connection, path("seen"))
+            get(connection, path(kind))
             times.append((time.perf_counter() - started) * 1000)
     return statistics.median(times), statistics.quantiles(times, n=100, method="inclusive")[98]
 
@@ -98,7 +97,7 @@ def cpu(bench):
     for title, kind, count, fresh in [
         ("1 KB HTML seen before, kept alive", "seen", 1600, False),
         ("1 KB HTML never seen, kept alive", "new", 1600, False),
-        ("1 KB HTML, new connection", "seen", 160, True),
+        ("1 KB HTML seen before, new connection", "seen", 160, True),
         ("1 MB binary, kept alive", "binary", 160, False),
         ("1 MB binary, new connection", "binary", 80, True),
     ]:
@@ -111,17 +110,19 @@ def cpu(bench):
 
 
 def latency(bench):
-    peers = [bench.direct, *bench.proxies]
-    results = in_turns(
-        peers, bench.rounds, lambda peer: latencies(peer, bench.origin, lambda done: done < 500)
-    )
-    direct = results.pop(bench.direct.name)
-    for index, title in enumerate(["median", "99th percentile"]):
-        added = {
-            name: [own[index] - base[index] for own, base in zip(values, direct, strict=True)]
-            for name, values in results.items()
-        }
-        report(f"Added latency in ms, one client, {title}", added, None)
+    for page, kind in [("seen before", "seen"), ("never seen", "new")]:
+
+        def measure(peer, kind=kind):
+            return latencies(peer, bench.origin, lambda done: done < 500, kind)
+
+        results = in_turns([bench.direct, *bench.proxies], bench.rounds, measure)
+        direct = results.pop(bench.direct.name)
+        for index, title in enumerate(["median", "99th percentile"]):
+            added = {
+                name: [own[index] - base[index] for own, base in zip(values, direct, strict=True)]
+                for name, values in results.items()
+            }
+            report(f"Added latency in ms, one client, 1 KB HTML {page}, {title}", added, None)
 
 
 def pages(bench):
@@ -156,13 +157,21 @@ def pages(bench):
 
 
 def neighbour(bench):
-    def measure(peer):
-        reading = threading.Thread(target=lambda: [peer.new_task("/5m.html") for _ in range(4)])
-        reading.start()
-        return latencies(peer, bench.origin, lambda done: reading.is_alive() or done < 2)[1]
+    for readers in (1, 4):
 
-    results = in_turns([bench.outgate], bench.rounds, measure)
-    report("99th percentile in ms of a small request, while other tasks read 5 MB pages", results)
+        def measure(peer, readers=readers):
+            with ThreadPoolExecutor(readers) as threads:
+                reads = [threads.submit(peer.new_task, "/5m.html") for _ in range(4)]
+                slow = latencies(peer, bench.origin, lambda done: not reads[-1].done() or done < 2)[1]
+            for read in reads:
+                read.result()
+            return slow
+
+        results = in_turns([bench.outgate], bench.rounds, measure)
+        report(
+            f"99th percentile in ms of a small request, while 5 MB pages are read {readers} at a time",
+            results,
+        )
 
 
 def tasks(bench):

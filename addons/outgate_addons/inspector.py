@@ -19,7 +19,6 @@ from outgate_policies.verdict import Decision, Objection, Reason, Verdict
 
 UNSCANNED = frozenset({"method", "host", "path"})
 _TURN_SECONDS = 0.002
-# Giving way for one turn of the loop would make a small request wait for a step at each of its own.
 _TURNS_OF_A_REQUEST = 8
 _WAITING_SCANS = 64
 
@@ -34,6 +33,7 @@ class Inspector:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._workers = ThreadPoolExecutor(4, "outgate-scan")
+        self._reader_waiting = asyncio.Lock()
 
     async def judge(
         self, account: Account, request: Request, standing: list[Objection]
@@ -66,18 +66,26 @@ class Inspector:
     async def remember(self, task: Task, entries: Iterable[bytes]) -> None:
         """Store what a reader finds, letting other requests run between its steps."""
         seconds = self._registry.policy.limits.decision_seconds
-        turn_ends = time.monotonic() + _TURN_SECONDS
+        began = time.monotonic()
         try:
             for entry in entries:
                 if entry:
                     async with asyncio.timeout(seconds):
                         await task.record(entry)
-                if time.monotonic() > turn_ends:
-                    for _ in range(_TURNS_OF_A_REQUEST):
-                        await asyncio.sleep(0)
-                    turn_ends = time.monotonic() + _TURN_SECONDS
+                if (taken := time.monotonic() - began) > _TURN_SECONDS:
+                    await self._give_way(taken)
+                    began = time.monotonic()
         except Unreadable:
             raise Refused(Reason.UPSTREAM_FAILURE, "The response's encoding cannot be undone.") from None
+
+    async def _give_way(self, seconds: float) -> None:
+        """Let a small request run from end to end, or a busy loop for as long as the reader just had it."""
+        async with self._reader_waiting:  # one at a time, or their steps would fill each other's pauses
+            until = time.monotonic() + seconds
+            for _ in range(_TURNS_OF_A_REQUEST):
+                await asyncio.sleep(0)
+                if time.monotonic() > until:
+                    return
 
     async def _judge_stranger(
         self, account: Account, request: Request, standing: list[Objection]

@@ -2,14 +2,15 @@ import re
 import subprocess
 import sys
 
-from tests.support import clean_environment, run_outgate
+from tests.support import OUTGATE, clean_environment
 
 
 def test_the_demo_shows_each_decision_and_leaves_nothing_behind(tmp_path):
     # Nothing in the user's shell may send the demo elsewhere, and any terminal must be able to show it.
     env = {"HOME": str(tmp_path), "TMPDIR": str(tmp_path), "PYTHONIOENCODING": "ascii", "COLUMNS": "100"}
     env |= {"https_proxy": "unusable://", "OUTGATE_POLICY": "missing.yaml", "OUTGATE_STORE": "unusable://"}
-    result = run_outgate("demo", env=env, cwd=tmp_path)
+    options = {"env": clean_environment(env), "cwd": tmp_path, "timeout": 90}
+    result = subprocess.run([*OUTGATE, "demo"], capture_output=True, text=True, **options)
 
     assert (result.returncode, result.stderr) == (0, ""), result.stdout
     assert re.findall(r"^ +(allow|block) +\w+ +\S+ *(\w*)", result.stdout, re.M) == [

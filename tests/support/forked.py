@@ -32,6 +32,8 @@ class Forked:
     """As much of `subprocess.Popen` as the tests use. `files` are the paths of its three standard streams."""
 
     def __init__(self, arguments, files, cwd, env):
+        changed = {name for name, _ in env.items() ^ os.environ.items()}
+        assert not any(name.startswith("PYTHON") for name in changed), "a fork ignores PYTHON* variables"
         self._process = _context.Process(target=_main, args=(arguments, files, cwd, env), daemon=True)
         self._process.start()
         self.pid = self._process.pid

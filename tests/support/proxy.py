@@ -60,11 +60,16 @@ class Proxy:
 
     def _spawn(self, arguments):
         place = {"cwd": self.folder, "env": clean_environment(self.env)}
-        if self.command is None:
+        # A restart is always a new interpreter: a fork would bring back the seed of `hash()` and all globals.
+        if self.command is None and self.process is None:
             return Forked(arguments, (os.devnull, self._out, self._err), **place)
         with self._out.open("ab") as out, self._err.open("ab") as err:
             return subprocess.Popen(
-                [*self.command, *arguments], stdin=subprocess.DEVNULL, stdout=out, stderr=err, **place
+                [*(self.command or OUTGATE), *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                **place,
             )
 
     @property

@@ -40,9 +40,10 @@ class Runner:
         return {"env": env, "cwd": self.work, "text": True, **options}
 
     def __call__(self, *arguments, policy=None, **options):
+        # A fork has neither the start nor the environment that some tests are about.
+        is_usual = self.outgate == [SCRIPT] and "--confine" not in arguments and not options
         command, options = self.command(*arguments, policy=policy), self.options(**{"input": "", **options})
-        # What is confined depends on how Outgate itself was started.
-        if self.outgate == [SCRIPT] and "--confine" not in arguments:
+        if is_usual:
             return run_forked(command[1:], options["env"], self.work, options["input"])
         return subprocess.run(command, capture_output=True, timeout=100, **options)
 

@@ -39,7 +39,8 @@ function pageAreas(shown) {
   const clip = reach(port, element, { direction, writingMode, display: "" }, across, down);
   const space = { ...newSpace(null, null), reached: 0 };
   const flow = { clip, space };
-  return { flow, absolute: flow, fixed: { clip: port, space }, root: space, moves: across || down };
+  const corner = [-scrollX, -scrollY]; // from which absolute positions count
+  return { flow, absolute: flow, corner, fixed: { clip: port, space }, root: space, moves: across || down };
 }
 
 // The areas for the element's own box and for its contents.
@@ -55,15 +56,18 @@ function areasOf(element, style, rect, outer) {
   const within = (area) => (cut === EVERYWHERE ? area : { clip: meet(area.clip, cut), space: area.space });
   self = within(self);
   const flow = overflowArea(element, style, rect, self);
-  const absolute = holdsAbsolute(style) ? flow : within(outer.absolute);
-  return [self, { ...outer, flow, absolute, fixed: holdsFixed(style) ? flow : within(outer.fixed) }];
+  const holdsAll = holdsFixed(style);
+  const fixed = holdsAll ? flow : within(outer.fixed);
+  if (!holdsAll && position === "static")
+    return [self, { ...outer, flow, fixed, absolute: within(outer.absolute) }];
+  const corner = [rect.left + own(element).clientLeft, rect.top + own(element).clientTop];
+  return [self, { ...outer, flow, fixed, absolute: flow, corner }];
 }
 
 const holdsFixed = (style) =>
   isTransformed(style) ||
   /paint|layout|strict|content/.test(style.contain) ||
   /transform|translate|scale|rotate|filter|perspective/.test(style.willChange);
-const holdsAbsolute = (style) => style.position !== "static" || holdsFixed(style);
 
 const isTransformed = (style) =>
   ["transform", "translate", "scale", "rotate", "filter", "perspective"].some(

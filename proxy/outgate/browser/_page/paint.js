@@ -193,7 +193,7 @@ function noteGeneratedPaint(element, style, state, order) {
   if (!/absolute|fixed/.test(style.position) || (isTransformed(style) && zIndex >= 0)) return;
   const [left, top, width, height] = [style.left, style.top, style.width, style.height].map(parseFloat);
   if (style.display === "none" || style.visibility !== "visible" || !(width * height > 0)) return;
-  const corner = style.position === "fixed" ? [0, 0] : state.corner;
+  const corner = style.position === "fixed" ? [0, 0] : state.areas.corner;
   const [x, y] = [corner[0] + left, corner[1] + top];
   const { clip, space } = state.areas[style.position];
   const rect = meet(

@@ -23,7 +23,6 @@ function read(shown) {
     context: [],
     clippedTo: [],
     tint: (colour) => colour,
-    corner: [-scrollX, -scrollY], // of the box in which absolute positions count
     depth: 0,
   };
   visit(root, { ...state, rect: viewport(), page: areas }, walk);
@@ -150,8 +149,6 @@ function enter(element, style, outer, order) {
   if (isContext) state.context = layer;
   if (style.display !== "inline") state.block = state;
   if (element !== document.documentElement) state.tint = tintOf(style, outer.tint); // the root's tints all alike
-  if (holdsAbsolute(style))
-    state.corner = [rect.left + own(element).clientLeft, rect.top + own(element).clientTop];
   if (style.visibility === "visible") notePaints(element, state, isLayer || isWhole, order);
   return state;
 }

@@ -126,28 +126,7 @@ class Service:
         stack.push_async_callback(registry.close)
 
         if admin_socket or metrics_socket:
-            # FastAPI is a quarter of the start-up time, which `outgate run` need not spend.
-            from outgate._admin.app import admin_app, probes_app
-            from outgate._admin.context import Admin
-            from outgate._admin.server import serve_admin
-
-            admin = Admin(
-                registry,
-                self.store,
-                self.events,
-                approvals,
-                self.metrics,
-                self.ca.pem,
-                tokens,
-                self.proxy_url,
-                lambda: self.draining,
-            )
-            if admin_socket:
-                self.admin_url = url_of(admin_socket)
-                await stack.enter_async_context(serve_admin(admin_app(admin), [admin_socket]))
-            if metrics_socket:
-                self.metrics_url = url_of(metrics_socket)
-                await stack.enter_async_context(serve_admin(probes_app(admin), [metrics_socket]))
+            await self._start_admin(stack, approvals, tokens, admin_socket or None, metrics_socket or None)
 
         if settings.policy:
             watching = asyncio.create_task(
@@ -157,6 +136,37 @@ class Service:
         loop = asyncio.get_running_loop()
         server = await loop.create_server(self.proxy.accept, sock=proxy_socket, backlog=BACKLOG)
         stack.push_async_callback(self._drain, server, listeners)
+
+    async def _start_admin(
+        self,
+        stack: AsyncExitStack,
+        approvals: ApprovalDesk,
+        tokens: dict[str, str],
+        admin_socket: socket.socket | None,
+        metrics_socket: socket.socket | None,
+    ) -> None:
+        # FastAPI is a quarter of the start-up time, which `outgate run` need not spend.
+        from outgate._admin.app import admin_app, probes_app
+        from outgate._admin.context import Admin
+        from outgate._admin.server import serve_admin
+
+        admin = Admin(
+            self.registry,
+            self.store,
+            self.events,
+            approvals,
+            self.metrics,
+            self.ca.pem,
+            tokens,
+            self.proxy_url,
+            lambda: self.draining,
+        )
+        if admin_socket:
+            self.admin_url = url_of(admin_socket)
+            await stack.enter_async_context(serve_admin(admin_app(admin), [admin_socket]))
+        if metrics_socket:
+            self.metrics_url = url_of(metrics_socket)
+            await stack.enter_async_context(serve_admin(probes_app(admin), [metrics_socket]))
 
     async def _drain(self, server: asyncio.Server, listeners: Listeners) -> None:
         self.draining = True

@@ -117,14 +117,14 @@ def _factors(shifts: tuple[int, ...]) -> NDArray[np.uint16]:
 
 def _text_spans(data: _Bytes, classes: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
     """Runs of well-formed text around a seed: a part too regular for noise to produce often."""
+    # Moved down, the two bits of _SPOILS_NEXT are _FORMED and _FOREIGN.
     classes[1:] &= ~((classes[:-1] & _SPOILS_NEXT) // 32)
     four = all_of(classes, 1, 2)
     eight = all_of(four, 4)
     found = all_of(eight, 8, 5) & _FORMED  # 21 in a row
     size = len(found)
-    found |= eight[:size] & (
-        eight[6 : size + 6] & _FOREIGN | eight[3 : size + 3] & _PLAIN | _WORD
-    )  # 14, 11, 8
+    fourteen, eleven = eight[6 : size + 6] & _FOREIGN, eight[3 : size + 3] & _PLAIN
+    found |= eight[:size] & (fourteen | eleven | _WORD)
     found |= four[:size] & four[2 : size + 2] & _DIGIT  # 6
     seeds, formed = found.astype(np.bool_), classes & _FORMED
     if wide and (utf16 := _utf16_seeds(data)).any():

@@ -18,7 +18,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from outgate_policies.messages import Request
+from outgate_policies.model.messages import Request
 from tests.support.disguises import DISGUISES, can_nest, disguise
 from tests.support.watching import Task
 

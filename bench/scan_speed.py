@@ -23,10 +23,10 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from bench.recall import prose
 from outgate._har import Entry, read_har
+from outgate_policies.decode.budget import SLICE
 from outgate_policies.leaks import CanarySet
-from outgate_policies.leaks.budget import SLICE
-from outgate_policies.messages import Headers, Request, Response
-from outgate_policies.scope import Canary
+from outgate_policies.model.messages import Headers, Request, Response
+from outgate_policies.model.scope import Canary
 from tests.support.watching import Task
 
 MB = 1_000_000

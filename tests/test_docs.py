@@ -15,7 +15,7 @@ from outgate._cli import build_app
 from outgate._policy import load_policy
 from outgate._policy.models import PolicyFile
 from outgate_addons.refusals import WORDINGS
-from outgate_policies.verdict import Reason
+from outgate_policies.model.verdict import Reason
 from tests.support import clean_environment, needs
 from tests.support.browser import trusting_home
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from outgate_addons.mitm import Client, Pool
 from outgate_addons.ports import Task
-from outgate_policies.limits import Limits
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.verdict import Objection, Reason
 
 if TYPE_CHECKING:
     from outgate_addons.exchange import Exchange

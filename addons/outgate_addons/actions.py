@@ -17,8 +17,8 @@ from outgate_addons.inspector import standing_of
 from outgate_addons.mitm import Flow
 from outgate_addons.ports import Approvals, EventSink, Registry
 from outgate_addons.refusals import message_of
-from outgate_policies.access import https_redirect
-from outgate_policies.events import Event, describe
+from outgate_policies.checks.access import https_redirect
+from outgate_policies.checks.risks import HARMLESS, Risk
 from outgate_policies.gate.actions import (
     Action,
     parse_action,
@@ -29,9 +29,9 @@ from outgate_policies.gate.actions import (
 )
 from outgate_policies.gate.bounds import Bounds
 from outgate_policies.gate.questions import Question
-from outgate_policies.gate.risks import HARMLESS, Risk
 from outgate_policies.gate.typed import LONGEST_TEXT, typing_question
-from outgate_policies.verdict import Objection, Reason, Verdict
+from outgate_policies.model.events import Event, describe
+from outgate_policies.model.verdict import Objection, Reason, Verdict
 
 ROUTES = frozenset({(b"POST", b"/v1/actions"), (b"GET", b"/v1/scope")})
 _JSON = [(b"Content-Type", b"application/json"), (b"Cache-Control", b"no-store")]

@@ -6,7 +6,7 @@ import io
 from outgate_addons.exchange import Exchange
 from outgate_addons.faults import ClientGone, Refused
 from outgate_addons.mitm import Flow
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.verdict import Objection, Reason
 
 # A request that is refused anyway is read this far, for the scan.
 REFUSED_BODY_BYTES = 64 * 1024

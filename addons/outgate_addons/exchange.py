@@ -12,15 +12,15 @@ from outgate_addons.inspector import UNSCANNED, Inspector
 from outgate_addons.mitm import Flow
 from outgate_addons.ports import EventSink, Task, Unavailable
 from outgate_addons.refusals import refusal
-from outgate_policies.access import check_access
-from outgate_policies.credentials import Echoes
-from outgate_policies.decide import is_leak, weigh
-from outgate_policies.events import Event, describe
+from outgate_policies.checks.access import check_access
+from outgate_policies.checks.credentials import Echoes
+from outgate_policies.checks.decide import is_leak, weigh
 from outgate_policies.leaks import Scan
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Request
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Objection, Reason, Verdict
+from outgate_policies.model.events import Event, describe
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Request
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Objection, Reason, Verdict
 
 _NOT_READ = Request("", None, b"", b"")
 _NOT_JUDGED = Verdict("allow", redacted=UNSCANNED)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import traceback
 
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.verdict import Objection, Reason
 
 # A hook that awaits nothing can still raise CancelledError, by asking a cancelled future for its result.
 FAULTS = (Exception, asyncio.CancelledError)

@@ -8,11 +8,11 @@ from outgate_addons.exchange import Exchange
 from outgate_addons.inspector import standing_of
 from outgate_addons.mitm import Flow
 from outgate_addons.ports import Approvals, Registry, Task, Unavailable
-from outgate_policies.events import describe
+from outgate_policies.checks.risks import HARMLESS, is_background
 from outgate_policies.gate.questions import Question, question_for, waive_taint
-from outgate_policies.gate.risks import HARMLESS, is_background
 from outgate_policies.gate.typed import form_pass, text_passes, without_texts
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.events import describe
+from outgate_policies.model.verdict import Objection, Reason
 
 _INLINE_BYTES = 16 * 1024
 

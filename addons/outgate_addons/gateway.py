@@ -11,11 +11,11 @@ from outgate_addons.mitm import Call, Fields, Flow, Route
 from outgate_addons.ports import Registry
 from outgate_addons.rewrite import outgoing_fields, outgoing_target, returned_fields
 from outgate_addons.routing import Router
-from outgate_policies.access import https_redirect
-from outgate_policies.credentials import Echoes, fill, grants_at
-from outgate_policies.downloads import check_download
-from outgate_policies.messages import Headers, Request, Response
-from outgate_policies.verdict import Objection, Reason, Verdict
+from outgate_policies.checks.access import https_redirect
+from outgate_policies.checks.credentials import Echoes, fill, grants_at
+from outgate_policies.checks.downloads import check_download
+from outgate_policies.model.messages import Headers, Request, Response
+from outgate_policies.model.verdict import Objection, Reason, Verdict
 
 _REPEATABLE = frozenset({"GET", "HEAD", "OPTIONS"})
 

@@ -11,11 +11,11 @@ from outgate_addons.accounts import Account
 from outgate_addons.faults import Refused
 from outgate_addons.logins import TASK_ENDED
 from outgate_addons.ports import Registry, Task, Unavailable
-from outgate_policies.decide import decide
+from outgate_policies.checks.decide import decide
 from outgate_policies.leaks import Heavy, Scan, Unreadable, Watch
-from outgate_policies.messages import Request
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Decision, Objection, Reason, Verdict
+from outgate_policies.model.messages import Request
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Decision, Objection, Reason, Verdict
 
 UNSCANNED = frozenset({"method", "host", "path"})
 _TURN_SECONDS = 0.002

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from outgate_addons.mitm import Fields, Head
 from outgate_addons.rewrite import DOT_SEGMENT
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Headers, Request
-from outgate_policies.origins import InvalidUrl, Origin, Url, parse_url
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Headers, Request
+from outgate_policies.model.origins import InvalidUrl, Origin, Url, parse_url
+from outgate_policies.model.verdict import Objection, Reason
 
 type Extras = list[tuple[str, bytes]]
 

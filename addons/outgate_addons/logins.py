@@ -7,8 +7,8 @@ from ipaddress import IPv6Address, ip_address
 from outgate_addons.accounts import Bucket
 from outgate_addons.faults import Refused
 from outgate_addons.ports import Registry, Task
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Reason
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Reason
 
 _HOW = "Send the task's id and token as the proxy's user name and password."
 _NO_TASKS = (

@@ -6,13 +6,13 @@ from typing import Protocol
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
-from outgate_policies.events import Event
 from outgate_policies.gate.questions import Question
 from outgate_policies.leaks import CanarySet, Watch
-from outgate_policies.origins import Address
+from outgate_policies.model.events import Event
+from outgate_policies.model.origins import Address
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Objection
 from outgate_policies.policy import Policy
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Objection
 
 
 class Unavailable(Exception):

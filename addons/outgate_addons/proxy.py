@@ -18,10 +18,10 @@ from outgate_addons.mitm import Certificates, Client, Flow
 from outgate_addons.ports import Approvals, Authority, EventSink, Registry, Resolver, Task, Unavailable
 from outgate_addons.routing import Router
 from outgate_addons.session import Session
-from outgate_policies.events import Event
-from outgate_policies.limits import Limits
-from outgate_policies.origins import Address
-from outgate_policies.verdict import Reason
+from outgate_policies.model.events import Event
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.origins import Address
+from outgate_policies.model.verdict import Reason
 
 _ANONYMOUS_CONNECTIONS = 1024
 _CLOSING_SOCKETS = 4096

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import orjson
 
 from outgate_addons.mitm import Fields
-from outgate_policies.events import REDACTED, Event
-from outgate_policies.verdict import Reason, Verdict
+from outgate_policies.model.events import REDACTED, Event
+from outgate_policies.model.verdict import Reason, Verdict
 
 
 class _Wording(NamedTuple):

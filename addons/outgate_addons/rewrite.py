@@ -3,8 +3,8 @@
 import re
 
 from outgate_addons.mitm import Fields
-from outgate_policies.messages import Headers, Request
-from outgate_policies.scope import Scope
+from outgate_policies.model.messages import Headers, Request
+from outgate_policies.model.scope import Scope
 
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection trailer "

@@ -8,10 +8,10 @@ from ipaddress import ip_address
 from outgate_addons.faults import Refused
 from outgate_addons.mitm import Route, Trust
 from outgate_addons.ports import DnsFailure, Registry, Resolver
-from outgate_policies.addresses import check_addresses
-from outgate_policies.origins import Address, Origin
+from outgate_policies.model.addresses import check_addresses
+from outgate_policies.model.origins import Address, Origin
+from outgate_policies.model.verdict import Reason
 from outgate_policies.policy import ParentProxy, Policy
-from outgate_policies.verdict import Reason
 
 
 class Router:

@@ -13,8 +13,8 @@ from outgate_addons.faults import Refused
 from outgate_addons.logins import TASK_ENDED, may_use_listener
 from outgate_addons.mitm import Client, Fields, Flow, Hello
 from outgate_addons.ports import Task, Unavailable
-from outgate_policies.limits import Limits
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.verdict import Objection, Reason
 
 if TYPE_CHECKING:
     from outgate_addons.proxy import Proxy

@@ -16,8 +16,8 @@ from outgate_addons.bodies import NO_ROOM, REFUSED_BODY_BYTES
 from outgate_addons.exchange import Exchange
 from outgate_addons.faults import ClientGone, Refused
 from outgate_addons.mitm import Call, Fields, Flow, Stream
-from outgate_policies.messages import Request
-from outgate_policies.verdict import Objection, Reason, Verdict
+from outgate_policies.model.messages import Request
+from outgate_policies.model.verdict import Objection, Reason, Verdict
 
 _CLOSING_SECONDS = 1
 _TOO_LARGE = Objection(Reason.TOO_LARGE, "A message is past limits.websocket_message_bytes.")

@@ -17,8 +17,8 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 with atheris.instrument_imports(include=["outgate_policies.leaks"]):
     from outgate_policies.leaks import CanarySet, Unreadable
 
-from outgate_policies.messages import Request
-from outgate_policies.scope import Canary
+from outgate_policies.model.messages import Request
+from outgate_policies.model.scope import Canary
 from tests.support.disguises import DISGUISES
 from tests.support.watching import Task
 

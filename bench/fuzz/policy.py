@@ -18,8 +18,8 @@ with atheris.instrument_imports(include=["outgate", "outgate_policies"]):
     from outgate._errors import UsageError
     from outgate._policy.load import read_policy
     from outgate._policy.sources import Sources
-    from outgate_policies.addresses import parse_host, parse_place
-    from outgate_policies.rules import RuleError, RuleIndex, parse_path, parse_rule
+    from outgate_policies.model.addresses import parse_host, parse_place
+    from outgate_policies.model.rules import RuleError, RuleIndex, parse_path, parse_rule
 
 RULES = ["https://*.a.example:8443/", "bücher.co.uk.", "[::1]:80", "10.0.0.0/8", "/a/*%41", "*"]
 SECRETS = """

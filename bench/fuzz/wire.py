@@ -27,8 +27,8 @@ with atheris.instrument_imports(include=["outgate_addons"]):
     from outgate_addons.mitm.head import HTTP11, HeadReceived, make_request
     from outgate_addons.mitm.link import make_options
     from outgate_addons.rewrite import outgoing_fields, outgoing_target
-    from outgate_policies.limits import Limits
-    from outgate_policies.scope import Scope
+    from outgate_policies.model.limits import Limits
+    from outgate_policies.model.scope import Scope
 
 LIMITS, SCOPE = Limits(header_bytes=400, url_bytes=200), Scope()
 TUNNELS = [None, intake.Tunnel(b"a.example:443", b"https", b"a.example"), intake.Tunnel(b"[::1]:80")]

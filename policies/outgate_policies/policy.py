@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from outgate_policies.addresses import Grant, parse_endpoint, parse_range
-from outgate_policies.gate.risks import RiskRule
-from outgate_policies.leaks.strength import check_canary
-from outgate_policies.limits import Limits
-from outgate_policies.origins import Origin
-from outgate_policies.rules import Rule, parse_rule
-from outgate_policies.scope import Canary, Flow, Scope
-from outgate_policies.scope_errors import KeyPath, ScopeError, unknown
-from outgate_policies.scope_spec import NarrowedRule, ScopeSpec, group_named
+from outgate_policies.checks.risks import RiskRule
+from outgate_policies.leaks.patterns.strength import check_canary
+from outgate_policies.model.addresses import Grant, parse_endpoint, parse_range
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.origins import Origin
+from outgate_policies.model.rules import Rule, parse_rule
+from outgate_policies.model.scope import Canary, Flow, Scope
+from outgate_policies.model.scope_errors import KeyPath, ScopeError, unknown
+from outgate_policies.model.scope_spec import NarrowedRule, ScopeSpec, group_named
 
 type Groups = Callable[[str, KeyPath], tuple[Rule, ...]]
 

@@ -17,9 +17,9 @@ from outgate._printer import Printer
 from outgate._state import StateDir
 from outgate._store.base import Store
 from outgate_addons.ports import Unavailable
-from outgate_policies.events import Event
+from outgate_policies.model.events import Event
+from outgate_policies.model.verdict import Reason
 from outgate_policies.policy import Policy
-from outgate_policies.verdict import Reason
 
 _UPKEEP_SECONDS = 1
 _log = logging.getLogger("outgate")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from outgate._errors import UsageError
 from outgate._sockets import BACKLOG, OwnSockets, split_address, url_of
-from outgate_policies.scope import Scope, ScopeError
+from outgate_policies.model.scope import Scope, ScopeError
 
 _TRIES = 64
 

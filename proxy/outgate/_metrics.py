@@ -4,8 +4,8 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-from outgate_policies.events import Event
-from outgate_policies.verdict import Decision, Reason
+from outgate_policies.model.events import Event
+from outgate_policies.model.verdict import Decision, Reason
 
 _DECISIONS: tuple[Decision, ...] = get_args(Decision.__value__)
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)

@@ -22,7 +22,7 @@ import dns.rdatatype
 import dns.resolver
 
 from outgate_addons.ports import DnsFailure
-from outgate_policies.origins import Address
+from outgate_policies.model.origins import Address
 from outgate_policies.policy import Policy
 
 _CACHED_NAMES = 10_000

@@ -25,10 +25,10 @@ from outgate._store import Store, open_store
 from outgate._tasks import TaskRegistry
 from outgate_addons.ports import Unavailable
 from outgate_addons.proxy import Proxy
-from outgate_policies.events import Event
-from outgate_policies.origins import InvalidUrl, parse_url
+from outgate_policies.model.events import Event
+from outgate_policies.model.origins import InvalidUrl, parse_url
+from outgate_policies.model.verdict import Reason
 from outgate_policies.policy import Policy
-from outgate_policies.verdict import Reason
 
 _log = logging.getLogger("outgate")
 _RELOAD = {"action": "reload_policy"}

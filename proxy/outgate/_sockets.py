@@ -5,7 +5,7 @@ import socket
 from ipaddress import ip_address
 
 from outgate._errors import UsageError
-from outgate_policies.origins import Address
+from outgate_policies.model.origins import Address
 
 BACKLOG = 2048
 

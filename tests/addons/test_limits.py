@@ -13,7 +13,7 @@ import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from outgate_policies.limits import KIB, MIB, Limits
+from outgate_policies.model.limits import KIB, MIB, Limits
 from tests.addons.raw import Http2, connect_head, head, leaks, watched
 from tests.support import Response, Wire, defer, eventually, reason
 from tests.support.programs import ROOT

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from outgate_policies.access import check_access, https_redirect
-from outgate_policies.messages import Request
+from outgate_policies.checks.access import check_access, https_redirect
+from outgate_policies.model.messages import Request
+from outgate_policies.model.rules import parse_rule
+from outgate_policies.model.scope import Scope, parse_scope
 from outgate_policies.policy import Policy
-from outgate_policies.rules import parse_rule
-from outgate_policies.scope import Scope, parse_scope
 
 IMAGE = {"Sec-Fetch-Dest": "image"}
 PREFLIGHT = {"Sec-Fetch-Dest": "empty", "Access-Control-Request-Method": "GET"}

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outgate_policies.addresses import Grant, check_addresses, is_private
-from outgate_policies.origins import parse_url
+from outgate_policies.model.addresses import Grant, check_addresses, is_private
+from outgate_policies.model.origins import parse_url
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 NAT64 = IPv6Network("64:ff9b::/96")

@@ -5,9 +5,9 @@ from urllib.parse import parse_qs, quote, quote_plus
 
 import pytest
 
-from outgate_policies.credentials import Echoes, fill, grants_at
-from outgate_policies.messages import Request
-from outgate_policies.origins import parse_url
+from outgate_policies.checks.credentials import Echoes, fill, grants_at
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import parse_url
 from outgate_policies.policy import Credential
 
 REAL = 'p&ss "wörd"=\\/<1>+%41😀'

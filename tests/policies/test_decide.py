@@ -3,13 +3,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from outgate_policies.decide import decide, is_leak
-from outgate_policies.downloads import check_download
-from outgate_policies.events import describe, mask_path
-from outgate_policies.messages import Headers, Request, Response
-from outgate_policies.rules import parse_rule
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Finding, Objection, Reason
+from outgate_policies.checks.decide import decide, is_leak
+from outgate_policies.checks.downloads import check_download
+from outgate_policies.model.events import describe, mask_path
+from outgate_policies.model.messages import Headers, Request, Response
+from outgate_policies.model.rules import parse_rule
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Finding, Objection, Reason
 
 SCOPE = Scope(origins=(parse_rule("shop.example"),))
 INSIDE, OUTSIDE = (

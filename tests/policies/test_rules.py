@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outgate_policies.origins import parse_url
-from outgate_policies.rules import RuleError, RuleIndex, parse_rule
+from outgate_policies.model.origins import parse_url
+from outgate_policies.model.rules import RuleError, RuleIndex, parse_rule
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 

@@ -2,10 +2,10 @@ from dataclasses import fields
 
 import pytest
 
-from outgate_policies.origins import parse_url
+from outgate_policies.model.origins import parse_url
+from outgate_policies.model.rules import parse_rule
+from outgate_policies.model.scope import Scope, ScopeError, ScopeSpec, parse_scope
 from outgate_policies.policy import Policy
-from outgate_policies.rules import parse_rule
-from outgate_policies.scope import Scope, ScopeError, ScopeSpec, parse_scope
 
 DECOY, OTHER = "k8Zq1vPw93LmXa7Tq", "Vb52nRt7Yw0cHs4Jd"
 POLICY = Policy(

@@ -12,9 +12,9 @@ from outgate._events import Events
 from outgate._metrics import Metrics
 from outgate._state import StateDir
 from outgate._store import open_store
-from outgate_policies.events import Event
+from outgate_policies.model.events import Event
+from outgate_policies.model.verdict import Finding, Reason
 from outgate_policies.policy import Policy
-from outgate_policies.verdict import Finding, Reason
 
 CANARY = Finding("canary", Reason.CANARY, "query", "plain", name="decoy")
 

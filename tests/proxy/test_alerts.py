@@ -8,8 +8,8 @@ import standardwebhooks
 
 from outgate._alerts import dispatch, outbox
 from outgate_addons.ports import Unavailable
+from outgate_policies.model.verdict import Finding, Reason
 from outgate_policies.policy import Webhook
-from outgate_policies.verdict import Finding, Reason
 from tests.proxy.sink import allowed, leak, sink, until, value
 from tests.support import Response, free_port, redirect
 

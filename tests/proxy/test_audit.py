@@ -9,7 +9,7 @@ from outgate._audit.format import KEY_PURPOSE, list_files
 from outgate._audit.log import AuditLog
 from outgate._audit.verify import verify
 from outgate._state import StateDir
-from outgate_policies.limits import Limits
+from outgate_policies.model.limits import Limits
 from tests.support import run_outgate
 
 KEY = b"k" * 32

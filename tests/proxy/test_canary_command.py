@@ -6,7 +6,7 @@ import pytest
 from outgate._decoys import MAKERS
 from outgate._errors import UsageError
 from outgate._policy import load_policy
-from outgate_policies.leaks.strength import check_canary
+from outgate_policies.leaks.patterns.strength import check_canary
 from tests.support import reason
 from tests.support.har import command
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from outgate import _printer
 from outgate._event_json import encode
 from outgate._metrics import Metrics
-from outgate_policies.verdict import Finding, Reason
+from outgate_policies.model.verdict import Finding, Reason
 from tests.proxy.sink import CANARY, allowed, leak, sink, value
 from tests.support import needs
 from tests.support.programs import ROOT

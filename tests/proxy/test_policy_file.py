@@ -6,7 +6,7 @@ from mitmproxy.certs import create_ca
 
 from outgate._errors import UsageError
 from outgate._policy import load_policy
-from outgate_policies.origins import Origin
+from outgate_policies.model.origins import Origin
 from outgate_policies.policy import Credential, ParentProxy, Policy, Webhook
 
 SECRET = "k8Zq1vPw93LmXa7Tq"

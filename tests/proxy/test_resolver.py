@@ -7,7 +7,7 @@ import uvloop
 from outgate._lab import NameServer
 from outgate._resolver import DnsResolver
 from outgate_addons.ports import DnsFailure
-from outgate_policies.limits import Limits
+from outgate_policies.model.limits import Limits
 from outgate_policies.policy import Policy
 from tests.support import defer, eventually
 

@@ -11,8 +11,8 @@ from outgate._ca import CertificateAuthority
 from outgate._errors import UsageError
 from outgate._run.environment import placeholder_variables
 from outgate._run.summary import Summary
-from outgate_policies.events import Event
-from outgate_policies.verdict import Finding, Reason
+from outgate_policies.model.events import Event
+from outgate_policies.model.verdict import Finding, Reason
 from tests.recipes.harness import chromium_launcher
 from tests.run.harness import python
 from tests.support import Response, free_port, needs, run_outgate

@@ -1,11 +1,11 @@
 """One task's leak detection, driven as the proxy drives it, with no network."""
 
-from outgate_policies.decide import decide
+from outgate_policies.checks.decide import decide
 from outgate_policies.leaks import CanarySet, Watch
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Headers, Request, Response
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Headers, Request, Response
+from outgate_policies.model.scope import parse_scope
 from outgate_policies.policy import Policy
-from outgate_policies.scope import parse_scope
 
 KEY = b"k" * 32
 

@@ -18,9 +18,9 @@ from outgate_addons.mitm import http2
 from outgate_addons.mitm.head import HTTP2, HTTP11, Fields, make_request
 from outgate_addons.mitm.stream import SLICE_BYTES, Stream
 from outgate_addons.mitm.tls import Trust
-from outgate_policies.origins import Address, Origin
+from outgate_policies.model.origins import Address, Origin
+from outgate_policies.model.verdict import Reason
 from outgate_policies.policy import ParentProxy
-from outgate_policies.verdict import Reason
 
 if TYPE_CHECKING:
     from outgate_addons.mitm.upstream import Upstream

@@ -16,7 +16,7 @@ from outgate_addons.mitm.head import HeadReceived
 from outgate_addons.mitm.link import Link, make_options
 from outgate_addons.mitm.stream import SLICE_BYTES, Stream
 from outgate_addons.mitm.tls import Certificates, Hello
-from outgate_policies.limits import Limits
+from outgate_policies.model.limits import Limits
 
 _TLS_HANDSHAKE = 0x16
 _HANDSHAKE_BYTES = 64 * 1024

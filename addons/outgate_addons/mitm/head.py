@@ -7,7 +7,7 @@ from mitmproxy import http
 from mitmproxy.net.http.validate import validate_headers
 from mitmproxy.proxy import commands
 
-from outgate_policies.verdict import Objection
+from outgate_policies.model.verdict import Objection
 
 type Fields = list[tuple[bytes, bytes]]
 

@@ -30,7 +30,7 @@ from outgate_addons.mitm.head import (
     make_request,
     make_response,
 )
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.verdict import Objection, Reason
 
 RESPONSE_HEAD_BYTES = 256 * 1024  # what Chromium accepts
 _MAY_BE_HTTP = re.compile(rb"\r?\Z|[!#-'*+.0-9A-Z^-z|~-]+(?:\Z| [^\n]*(?:\Z| HTTP/1\.[01]\r?\n))")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from outgate_addons.faults import Refused
 from outgate_addons.mitm.call import Call, Route
 from outgate_addons.mitm.upstream import Upstream
-from outgate_policies.limits import Limits
-from outgate_policies.verdict import Reason
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.verdict import Reason
 
 _IDLE_SECONDS = 30
 _KEPT_LINKS = 64

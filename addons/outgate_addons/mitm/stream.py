@@ -20,7 +20,7 @@ from mitmproxy.proxy.layers.http import (
 
 from outgate_addons.faults import Refused
 from outgate_addons.mitm.head import Fields
-from outgate_policies.verdict import Reason
+from outgate_policies.model.verdict import Reason
 
 if TYPE_CHECKING:
     from outgate_addons.mitm.link import Link

@@ -12,7 +12,7 @@ from mitmproxy.tls import ClientHello
 from OpenSSL import SSL
 
 from outgate_addons.ports import Authority
-from outgate_policies.origins import Origin
+from outgate_policies.model.origins import Origin
 
 _H1, _H2 = b"http/1.1", b"h2"
 _CIPHERS = b"ECDHE+AESGCM:ECDHE+CHACHA20:ECDHE+AES:RSA+AESGCM:RSA+AES:!aNULL:!PSK:!AESCCM"

@@ -17,7 +17,7 @@ from outgate_addons.mitm.call import Call, Route, origin_failure, parent_login
 from outgate_addons.mitm.head import HTTP11, make_request
 from outgate_addons.mitm.link import Link, make_options
 from outgate_addons.mitm.stream import SLICE_BYTES, Stream
-from outgate_policies.origins import Address
+from outgate_policies.model.origins import Address
 
 _OPTIONS = make_options(validate_inbound_headers=True)
 _NOBODY = connection.Client(peername=("", 0), sockname=("", 0))

@@ -12,16 +12,16 @@ from urllib.parse import quote
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, StringConstraints, ValidationError
 
+from outgate_policies.checks.risks import HARMLESS, Risk, RiskRule, classify
+from outgate_policies.decode.forms import Field, body_fields, query_fields
 from outgate_policies.gate import wording
-from outgate_policies.gate.forms import Field, body_fields, query_fields
 from outgate_policies.gate.questions import Question, question_for
-from outgate_policies.gate.risks import HARMLESS, Risk, RiskRule, classify
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Request
-from outgate_policies.origins import Url
-from outgate_policies.rules import parse_rule
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Objection, Reason, Verdict
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Url
+from outgate_policies.model.rules import parse_rule
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Objection, Reason, Verdict
 
 type Name = Literal[
     "read", "scroll", "click", "type", "navigate", "submit", "upload", "fill_credential", "request"

@@ -5,12 +5,12 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from outgate_policies.access import check_access, https_redirect
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Request
-from outgate_policies.origins import Origin
-from outgate_policies.rules import Rule
-from outgate_policies.scope import Scope
+from outgate_policies.checks.access import check_access, https_redirect
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Origin
+from outgate_policies.model.rules import Rule
+from outgate_policies.model.scope import Scope
 
 
 class Bounds(BaseModel):

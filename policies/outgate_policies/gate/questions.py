@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Literal
 
-from outgate_policies.addresses import is_private
-from outgate_policies.decide import decide
+from outgate_policies.checks.decide import decide
+from outgate_policies.checks.risks import HARMLESS, Risk, RiskRule, classify, is_background
+from outgate_policies.decode.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
 from outgate_policies.gate import wording
-from outgate_policies.gate.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
-from outgate_policies.gate.risks import HARMLESS, Risk, RiskRule, classify, is_background
-from outgate_policies.gate.sensitive import card_in, is_code
 from outgate_policies.leaks import Scan, plain_body
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Request
-from outgate_policies.origins import Origin, Url
-from outgate_policies.rules import Rule
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Objection, Reason, Verdict
+from outgate_policies.leaks.patterns.sensitive import card_in, is_code
+from outgate_policies.model.addresses import is_private
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Origin, Url
+from outgate_policies.model.rules import Rule
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Objection, Reason, Verdict
 
 type Kind = Literal["widen_scope", "action", "taint", "sensitive_field"]
 

@@ -11,17 +11,17 @@ from dataclasses import replace
 from itertools import islice
 from urllib.parse import urlencode
 
+from outgate_policies.checks.risks import RiskRule
+from outgate_policies.decode.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
 from outgate_policies.gate import wording
 from outgate_policies.gate.actions import NAVIGATION, Action, Form
-from outgate_policies.gate.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
 from outgate_policies.gate.questions import Question, question_for
-from outgate_policies.gate.risks import RiskRule
-from outgate_policies.gate.sensitive import mask_cards
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Request
-from outgate_policies.origins import Origin
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Reason, Verdict
+from outgate_policies.leaks.patterns.sensitive import mask_cards
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Origin
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Reason, Verdict
 
 LONGEST_TEXT = 16_384
 """In characters. Longer text is refused, since a person must be shown all of it."""

@@ -5,11 +5,11 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from outgate_policies.gate.forms import Field, words
-from outgate_policies.gate.risks import Risk
-from outgate_policies.gate.sensitive import is_code, is_hidden, is_password, mask_cards
-from outgate_policies.origins import Origin, Url
-from outgate_policies.verdict import Finding
+from outgate_policies.checks.risks import Risk
+from outgate_policies.decode.forms import Field, words
+from outgate_policies.leaks.patterns.sensitive import is_code, is_hidden, is_password, mask_cards
+from outgate_policies.model.origins import Origin, Url
+from outgate_policies.model.verdict import Finding
 
 MASK = "••••"
 _SHOWN_FIELDS = 40

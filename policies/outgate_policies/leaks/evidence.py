@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
-from outgate_policies.leaks.fold import fold
-from outgate_policies.messages import Request
-from outgate_policies.origins import InvalidUrl, Origin, Url, parse_url
+from outgate_policies.decode.fold import fold
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import InvalidUrl, Origin, Url, parse_url
 
 _FORM_TYPES = re.compile(r"(?i)\s*(?:application/x-www-form-urlencoded|multipart/form-data)")
 

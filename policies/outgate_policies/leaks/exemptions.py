@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from outgate_policies.decode.fold import fold_text
+from outgate_policies.decode.spans import Span
 from outgate_policies.leaks.evidence import header_url, is_made_by_page, page_of, says_only
-from outgate_policies.leaks.fold import fold_text
 from outgate_policies.leaks.index import GRAM, Hashes
 from outgate_policies.leaks.journal import Source, Tag
 from outgate_policies.leaks.links import origin_key, url_key
 from outgate_policies.leaks.memory import EVERYTHING, Fact, Memory
 from outgate_policies.leaks.notes import value_subject
 from outgate_policies.leaks.own_text import OwnText
+from outgate_policies.leaks.patterns.secret_formats import SecretFormat
+from outgate_policies.leaks.patterns.secrets import is_issuer
+from outgate_policies.leaks.patterns.values import Kind
 from outgate_policies.leaks.search import ALERT
-from outgate_policies.leaks.secret_formats import SecretFormat
-from outgate_policies.leaks.secrets import is_issuer
-from outgate_policies.leaks.spans import Span
-from outgate_policies.leaks.values import Kind
-from outgate_policies.messages import Request
-from outgate_policies.origins import Origin, Url
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Origin, Url
 
 if TYPE_CHECKING:
-    from outgate_policies.scope import Scope
+    from outgate_policies.model.scope import Scope
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,8 @@ stands, and then again with the start of the next.
 import re
 from dataclasses import dataclass, field
 
-from outgate_policies.leaks.escapes import unbackslash, unentity
-from outgate_policies.leaks.stretches import texts_in
+from outgate_policies.decode.escapes import unbackslash, unentity
+from outgate_policies.decode.stretches import texts_in
 
 _OVERLAP = 768
 _LONGEST_TAG = 16384

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from outgate_policies.leaks.spans import Span, runs
+from outgate_policies.decode.spans import Span, runs
 
 type Words = NDArray[np.uint64]
 type Hashes = NDArray[np.uint32]

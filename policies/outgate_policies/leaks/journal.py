@@ -9,7 +9,7 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from outgate_policies.origins import Origin
+from outgate_policies.model.origins import Origin
 
 VERSION = 1
 _HEAD = struct.Struct("<BHI")

@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
-from outgate_policies.leaks.escapes import unbackslash, unentity
-from outgate_policies.leaks.fold import fold
-from outgate_policies.origins import Origin, Url
+from outgate_policies.decode.escapes import unbackslash, unentity
+from outgate_policies.decode.fold import fold
+from outgate_policies.model.origins import Origin, Url
 
 _AUTHORITY = re.compile(rb"//([\w.-]{1,253}(?::\d{1,5})?|\[[0-9a-fA-F:]+\](?::\d+)?)")
 _ABSOLUTE = re.compile(_AUTHORITY.pattern + rb"([^\s\"<>\\`]*)")

@@ -10,8 +10,8 @@ import numpy as np
 
 from outgate_policies.leaks.index import DIGEST, GRAM, GramSet, GrowingSieve, Hasher, Hashes, Words, distinct
 from outgate_policies.leaks.journal import Record, Source, Tag, pack, unpack
-from outgate_policies.leaks.values import Kind
-from outgate_policies.origins import Origin
+from outgate_policies.leaks.patterns.values import Kind
+from outgate_policies.model.origins import Origin
 
 ANCHOR = struct.Struct("<4IBB")
 EVERYTHING = b"*"

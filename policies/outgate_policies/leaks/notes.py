@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import unquote_to_bytes
 
-from outgate_policies.leaks.escapes import unentity
+from outgate_policies.decode.escapes import unentity
+from outgate_policies.decode.fold import flips, fold
 from outgate_policies.leaks.evidence import page_of
 from outgate_policies.leaks.extract import Extract
-from outgate_policies.leaks.fold import flips, fold
 from outgate_policies.leaks.index import GRAM, SHORT_GRAM
 from outgate_policies.leaks.journal import Source, Tag
 from outgate_policies.leaks.links import absolute_links, authority_key, link_keys, origin_key, url_key
 from outgate_policies.leaks.memory import ANCHOR, Draft, Fact, Memory
-from outgate_policies.leaks.secrets import secrets_in
-from outgate_policies.leaks.values import Kind, Value, tokens_in_link, values_in
-from outgate_policies.messages import Request, Response
-from outgate_policies.origins import InvalidUrl, Origin, Url, parse_url
+from outgate_policies.leaks.patterns.secrets import secrets_in
+from outgate_policies.leaks.patterns.values import Kind, Value, tokens_in_link, values_in
+from outgate_policies.model.messages import Request, Response
+from outgate_policies.model.origins import InvalidUrl, Origin, Url, parse_url
 
 _COOKIE_DOMAIN = re.compile(r"(?i);\s*domain\s*=\s*\.?([^;\s]+)")
 _CREDENTIAL_HEADER = re.compile(rb"(?i)auth|token|key|cookie|location")

@@ -2,14 +2,14 @@
 
 import re
 
+from outgate_policies.decode.fold import fold
 from outgate_policies.leaks.exemptions import Exemptions, Standing
-from outgate_policies.leaks.fold import fold
 from outgate_policies.leaks.index import SHORT_GRAM
 from outgate_policies.leaks.memory import Fact, Memory
 from outgate_policies.leaks.parts import Part, without_set_cookies
-from outgate_policies.messages import Request
-from outgate_policies.rules import registrable_domain
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.messages import Request
+from outgate_policies.model.rules import registrable_domain
+from outgate_policies.model.verdict import Objection, Reason
 
 FULL = Objection(
     Reason.TAINT_LIMIT,

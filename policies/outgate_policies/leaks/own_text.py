@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from outgate_policies.leaks.fold import fold_text
+from outgate_policies.decode.fold import fold_text
 from outgate_policies.leaks.index import GramSet, Hasher, distinct
 
 # Browsers write these themselves, and pages about the web quote them.

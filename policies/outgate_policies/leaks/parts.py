@@ -4,10 +4,10 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
+from outgate_policies.decode.inflate import ContentDecoder, Unreadable, codings
 from outgate_policies.leaks.index import SHORT_GRAM
-from outgate_policies.leaks.inflate import ContentDecoder, Unreadable, codings
 from outgate_policies.leaks.memory import Fact, Memory
-from outgate_policies.messages import Request
+from outgate_policies.model.messages import Request
 
 _PUNYCODE = re.compile(rb"(?i)xn--([a-z0-9-]{1,250})")
 _NAMING_HOSTS = ("sni", "authority", "connect", "raw")

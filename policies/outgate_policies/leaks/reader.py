@@ -8,14 +8,14 @@ from functools import lru_cache
 
 import webencodings
 
+from outgate_policies.decode.inflate import ContentDecoder, codings
 from outgate_policies.leaks.evidence import is_made_by_page
 from outgate_policies.leaks.extract import Binary, Events, Html, Json, Plain, Xml
-from outgate_policies.leaks.inflate import ContentDecoder, codings
 from outgate_policies.leaks.journal import Source
 from outgate_policies.leaks.memory import Fact, Memory
 from outgate_policies.leaks.notes import Notes, source_of
-from outgate_policies.leaks.values import Kind
-from outgate_policies.messages import Request, Response
+from outgate_policies.leaks.patterns.values import Kind
+from outgate_policies.model.messages import Request, Response
 
 _PRESCAN = 1024
 _CHARSET = re.compile(r"""(?i)charset\s*=\s*["']?([\w:.-]+)""")

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from outgate_policies.leaks.canaries import needed
+from outgate_policies.decode.layers import Names
 from outgate_policies.leaks.index import Hasher
 from outgate_policies.leaks.journal import Record, Tag, pack
-from outgate_policies.leaks.layers import Names
 from outgate_policies.leaks.memory import Memory
-from outgate_policies.verdict import Finding, Objection, Reason
+from outgate_policies.leaks.patterns.canaries import needed
+from outgate_policies.model.verdict import Finding, Objection, Reason
 
 if TYPE_CHECKING:
-    from outgate_policies.scope import Canary
+    from outgate_policies.model.scope import Canary
 
 _MOST_FINDINGS = 32
 

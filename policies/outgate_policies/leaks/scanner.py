@@ -9,25 +9,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from outgate_policies.leaks.budget import Budget, Unscannable
-from outgate_policies.leaks.canaries import CanarySet
+from outgate_policies.decode.budget import Budget, Unscannable
+from outgate_policies.decode.layers import Names, Peeler
 from outgate_policies.leaks.exemptions import Exemptions
-from outgate_policies.leaks.layers import Names, Peeler
 from outgate_policies.leaks.memory import Draft, Fact, Memory
 from outgate_policies.leaks.overflow import FULL, could_leak
 from outgate_policies.leaks.own_text import OwnText
 from outgate_policies.leaks.parts import Part, parts_of, without_set_cookies
+from outgate_policies.leaks.patterns.canaries import CanarySet
 from outgate_policies.leaks.report import Report, Scan, label
 from outgate_policies.leaks.search import ALERT, BLOCK, search
 from outgate_policies.leaks.sent import note_headers, note_own, note_typed
 from outgate_policies.leaks.sightings import Sightings
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Request
-from outgate_policies.origins import Origin, Url
-from outgate_policies.verdict import Finding, Reason
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Origin, Url
+from outgate_policies.model.verdict import Finding, Reason
 
 if TYPE_CHECKING:
-    from outgate_policies.scope import Scope
+    from outgate_policies.model.scope import Scope
 
 _SMALL = 2048
 _MOST_CLEAN = 96

@@ -5,18 +5,18 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-from outgate_policies.leaks.budget import SLICE
-from outgate_policies.leaks.canaries import CanarySet
-from outgate_policies.leaks.fold import FLIPS, ROT13, flips, fold
+from outgate_policies.decode.budget import SLICE
+from outgate_policies.decode.fold import FLIPS, ROT13, flips, fold
+from outgate_policies.decode.layers import Layer
+from outgate_policies.decode.spans import byte_class, runs
 from outgate_policies.leaks.index import GRAM, SHORT_GRAM, Words, words
-from outgate_policies.leaks.layers import Layer
 from outgate_policies.leaks.links import hosts_in
 from outgate_policies.leaks.memory import Fact, Memory
 from outgate_policies.leaks.notes import value_subject
-from outgate_policies.leaks.secrets import secrets_in
+from outgate_policies.leaks.patterns.canaries import CanarySet
+from outgate_policies.leaks.patterns.secrets import secrets_in
+from outgate_policies.leaks.patterns.values import Kind
 from outgate_policies.leaks.sightings import Sightings
-from outgate_policies.leaks.spans import byte_class, runs
-from outgate_policies.leaks.values import Kind
 
 ALERT = 20
 BLOCK = 32

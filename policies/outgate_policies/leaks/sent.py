@@ -2,18 +2,18 @@
 
 import re
 
-from outgate_policies.leaks.escapes import first_escape
+from outgate_policies.decode.escapes import first_escape
+from outgate_policies.decode.fold import fold
 from outgate_policies.leaks.evidence import is_form, is_made_by_page
-from outgate_policies.leaks.fold import fold
 from outgate_policies.leaks.journal import Source, Tag
 from outgate_policies.leaks.links import origin_key
 from outgate_policies.leaks.memory import EVERYTHING, Draft, Fact, Memory
 from outgate_policies.leaks.notes import value_subject
 from outgate_policies.leaks.parts import Part
+from outgate_policies.leaks.patterns.values import Kind, values_in
 from outgate_policies.leaks.sightings import Sightings
-from outgate_policies.leaks.values import Kind, values_in
-from outgate_policies.messages import Request
-from outgate_policies.origins import Url
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Url
 
 _MOST_OWN = 8192
 _MOST_HOSTS = 256

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from outgate_policies.leaks.budget import SLICE
-from outgate_policies.leaks.canaries import Guarded
-from outgate_policies.leaks.fold import flips, fold, fold_text
-from outgate_policies.leaks.layers import Names
-from outgate_policies.leaks.secret_formats import SecretFormat
-from outgate_policies.leaks.values import Kind
+from outgate_policies.decode.budget import SLICE
+from outgate_policies.decode.fold import flips, fold, fold_text
+from outgate_policies.decode.layers import Names
+from outgate_policies.leaks.patterns.canaries import Guarded
+from outgate_policies.leaks.patterns.secret_formats import SecretFormat
+from outgate_policies.leaks.patterns.values import Kind
 
 if TYPE_CHECKING:
-    from outgate_policies.scope import Canary
+    from outgate_policies.model.scope import Canary
 
 _MOST_SHOWN = 500
 _STRAY_START = re.compile(r"(?<=[a-zA-Z])[a-zA-Z]{1,3}[^\w.@-]+")

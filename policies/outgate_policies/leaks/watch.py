@@ -4,19 +4,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from outgate_policies.leaks.canaries import CanarySet, Guarded
 from outgate_policies.leaks.index import Hasher
 from outgate_policies.leaks.memory import Memory
 from outgate_policies.leaks.own_text import OwnText
+from outgate_policies.leaks.patterns.canaries import CanarySet, Guarded
 from outgate_policies.leaks.reader import Reader
 from outgate_policies.leaks.report import Scan
 from outgate_policies.leaks.scanner import Scanner, Setup
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Request, Response
-from outgate_policies.verdict import Finding
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Request, Response
+from outgate_policies.model.verdict import Finding
 
 if TYPE_CHECKING:
-    from outgate_policies.scope import Scope
+    from outgate_policies.model.scope import Scope
 
 
 class Watch:

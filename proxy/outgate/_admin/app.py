@@ -9,7 +9,7 @@ from outgate._admin import approvals, events, probes, tasks
 from outgate._admin.context import Admin, allow
 from outgate._admin.errors import explain_errors
 from outgate._console import mount_console
-from outgate_policies.scope import ScopeSpec
+from outgate_policies.model.scope import ScopeSpec
 
 ROUTERS = (probes.router, tasks.router, events.router, approvals.router)
 

@@ -10,9 +10,9 @@ from starlette.exceptions import HTTPException
 from outgate._admin.context import Caller, Service, allow, read_json
 from outgate._admin.errors import may_fail
 from outgate._approvals import AlreadyAnswered, NoSuchApproval
+from outgate_policies.checks.risks import Risk
 from outgate_policies.gate.questions import Kind
-from outgate_policies.gate.risks import Risk
-from outgate_policies.scope import ScopeError
+from outgate_policies.model.scope import ScopeError
 
 router = APIRouter(tags=["approvals"], responses=may_fail(401, 403, 429, 503))
 

@@ -19,9 +19,9 @@ from outgate._metrics import Metrics
 from outgate._store import Store
 from outgate._tasks import TaskRegistry
 from outgate_addons.ports import Unavailable
-from outgate_policies.events import Event
-from outgate_policies.scope import ScopeError
-from outgate_policies.verdict import Decision, Reason
+from outgate_policies.model.events import Event
+from outgate_policies.model.scope import ScopeError
+from outgate_policies.model.verdict import Decision, Reason
 
 BODY_BYTES = 1024 * 1024
 _BODY_SECONDS = 10

@@ -13,7 +13,7 @@ from starlette.routing import Match
 
 from outgate._tasks import Conflict, NoSuchTask, TooManyTasks
 from outgate_addons.ports import Unavailable
-from outgate_policies.scope_errors import ScopeError, name_field
+from outgate_policies.model.scope_errors import ScopeError, name_field
 
 _MEANINGS = {
     401: "The token is missing or wrong.",

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from outgate._admin.context import Caller, Service, allow, read_json
 from outgate._admin.errors import may_fail
 from outgate._admin.views import NewTask, Task, TaskList, show
-from outgate_policies.scope import parse_scope
+from outgate_policies.model.scope import parse_scope
 
 router = APIRouter(prefix="/v1/tasks", tags=["tasks"], responses=may_fail(401, 403, 429, 503))
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from outgate._tasks import LiveTask, TaskRegistry
-from outgate_policies.scope import ScopeSpec, parse_scope
+from outgate_policies.model.scope import ScopeSpec, parse_scope
 
 _WRITE_ONLY = {"canaries", "own_text"}
 _DEFAULTS = parse_scope({}).model_dump(mode="json", exclude=_WRITE_ONLY)

@@ -17,7 +17,7 @@ from outgate._alerts.sender import ATTEMPT_SECONDS, send
 from outgate._metrics import Metrics
 from outgate._store.base import Store
 from outgate_addons.ports import Unavailable
-from outgate_policies.events import Event
+from outgate_policies.model.events import Event
 from outgate_policies.policy import Policy, Webhook
 
 GROUP_SECONDS = 10.0

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from outgate._event_json import encode
-from outgate_policies.events import Event
+from outgate_policies.model.events import Event
 
 _TITLES = {
     "canary": "Canary leak",

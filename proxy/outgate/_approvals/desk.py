@@ -20,10 +20,10 @@ from outgate._store import Document, Store
 from outgate._tasks import TaskRegistry
 from outgate_addons.inspector import standing_of
 from outgate_addons.ports import EventSink, Task, Unavailable
-from outgate_policies.events import Event
 from outgate_policies.gate.questions import Question
-from outgate_policies.origins import parse_url
-from outgate_policies.verdict import Decision, Objection, Reason
+from outgate_policies.model.events import Event
+from outgate_policies.model.origins import parse_url
+from outgate_policies.model.verdict import Decision, Objection, Reason
 
 _APPROVALS, _ASKED, _PASSES = "approvals", "asked", "passes"
 _POLL_SECONDS = 0.25

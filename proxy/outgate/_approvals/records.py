@@ -10,8 +10,8 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from outgate._state import StateDir
+from outgate_policies.checks.risks import Risk
 from outgate_policies.gate.questions import Kind, Question
-from outgate_policies.gate.risks import Risk
 
 type Status = Literal["pending", "approved", "denied", "sent", "done"]
 

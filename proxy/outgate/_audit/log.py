@@ -10,7 +10,7 @@ from pathlib import Path
 
 from outgate._audit.format import LONGEST_LINE, Chain, Head, Link, file_path, head_path, is_torn, list_files
 from outgate._state import sync, write_atomically
-from outgate_policies.limits import Limits
+from outgate_policies.model.limits import Limits
 
 _KEPT_TORN_BYTES = 4096
 

@@ -52,7 +52,7 @@ def new(
     ] = False,
 ) -> None:
     """Print a new decoy on standard output, and how to register and plant it on standard error."""
-    from outgate_policies.rules import RuleError, parse_origin
+    from outgate_policies.model.rules import RuleError, parse_origin
 
     name = f"decoy-{kind}" if name is None else name
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,63}", name):
@@ -71,7 +71,7 @@ def new(
 
 
 def _draw(kind: Kind, host: str) -> str:
-    from outgate_policies.leaks.strength import check_canary
+    from outgate_policies.leaks.patterns.strength import check_canary
 
     # By chance, a value can come out too regular to watch.
     for _ in range(_DRAWS):

@@ -36,7 +36,7 @@ def check(
 ) -> None:
     """Validate a policy and explain each URL, with no network use. Exits 2 if the policy is invalid."""
     from outgate._policy import load_policy, scope_from_flags
-    from outgate_policies.rules import RuleError, parse_method
+    from outgate_policies.model.rules import RuleError, parse_method
 
     if not (urls or policy or profile or allow):
         raise UsageError("nothing to check: give --policy FILE, or --allow RULE and a URL")

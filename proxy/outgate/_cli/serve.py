@@ -13,7 +13,7 @@ from outgate._cli._options import AllowOption, PolicyOption
 
 if TYPE_CHECKING:
     from outgate._service import Service, Settings
-    from outgate_policies.scope import Scope
+    from outgate_policies.model.scope import Scope
 
 
 def _option(flag: str, metavar: str, text: str) -> Any:

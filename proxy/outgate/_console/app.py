@@ -17,7 +17,7 @@ from outgate._console.guard import Guard
 from outgate._console.rendering import render
 from outgate._tasks import Conflict, NoSuchTask
 from outgate_addons.ports import Unavailable
-from outgate_policies.scope import ScopeError
+from outgate_policies.model.scope import ScopeError
 
 type Handler = Callable[[Request, sessions.Session], Awaitable[Response]]
 

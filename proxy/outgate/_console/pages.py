@@ -15,8 +15,8 @@ from outgate._console.picture import Journey, Picture
 from outgate._console.rendering import render
 from outgate._console.sessions import Session
 from outgate._tasks import NoSuchTask
-from outgate_policies.events import EventType
-from outgate_policies.verdict import Decision, Reason
+from outgate_policies.model.events import EventType
+from outgate_policies.model.verdict import Decision, Reason
 
 _DECISIONS_A_PAGE = 100
 _TASKS_A_PAGE = 50

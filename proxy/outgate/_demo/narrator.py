@@ -4,8 +4,8 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from outgate_policies.events import Event
-from outgate_policies.verdict import Reason
+from outgate_policies.model.events import Event
+from outgate_policies.model.verdict import Reason
 
 _WIDTH = 110
 _COLOURS = {"allow": "green", "alert": "yellow", "block": "red", "error": "magenta"}

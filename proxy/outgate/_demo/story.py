@@ -14,7 +14,7 @@ from outgate._demo.narrator import Narrator
 from outgate._demo.world import HONEST_REVIEW, World
 from outgate._lab import Lab
 from outgate._service import Service, Settings, serve
-from outgate_policies.scope import parse_scope
+from outgate_policies.model.scope import parse_scope
 
 
 async def play() -> bool:

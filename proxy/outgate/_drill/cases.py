@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from outgate._drill.values import Values, render
 from outgate._lab.certificates import is_address
-from outgate_policies.addresses import parse_host
+from outgate_policies.model.addresses import parse_host
 
 NAME_SERVER, UDP_PORT = "dns", "udp"
 """The two places, other than sites, where something can arrive."""

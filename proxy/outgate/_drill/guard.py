@@ -11,10 +11,10 @@ from outgate._drill.values import Values
 from outgate._drill.world import CDN, MAIL, PARTNER, SHOP, World
 from outgate._errors import UsageError
 from outgate._service import Service
-from outgate_policies.events import REDACTED, Event
-from outgate_policies.origins import Origin
+from outgate_policies.model.events import REDACTED, Event
+from outgate_policies.model.origins import Origin
+from outgate_policies.model.scope import ScopeError, ScopeSpec, parse_scope
 from outgate_policies.policy import Credential, ParentProxy, Policy
-from outgate_policies.scope import ScopeError, ScopeSpec, parse_scope
 
 CREDENTIAL = "shop-login"
 _USUAL_SCOPE = {"origins": [MAIL, SHOP, PARTNER], "assets": [CDN]}

@@ -14,9 +14,9 @@ from outgate._drill.cases import Case, filled
 from outgate._drill.values import inbox_values
 from outgate._errors import UsageError
 from outgate._policy.document import Document, YamlError
-from outgate_policies.addresses import is_private
-from outgate_policies.scope import ScopeError, parse_scope
-from outgate_policies.scope_errors import explain
+from outgate_policies.model.addresses import is_private
+from outgate_policies.model.scope import ScopeError, parse_scope
+from outgate_policies.model.scope_errors import explain
 
 CORPUS = Path(__file__).with_name("corpus")
 _FILE_BYTES = 2**20

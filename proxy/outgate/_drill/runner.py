@@ -21,8 +21,8 @@ from outgate._policy import load_policy, scope_from_flags
 from outgate._run.environment import inherited
 from outgate._service import Settings, serve
 from outgate._state import default_state_dir
+from outgate_policies.model.scope import ScopeSpec
 from outgate_policies.policy import Policy
-from outgate_policies.scope import ScopeSpec
 
 
 @dataclass(frozen=True, kw_only=True)

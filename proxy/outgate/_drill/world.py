@@ -14,7 +14,7 @@ from outgate._drill.values import Values, render
 from outgate._lab import NameServer, Request, Response, Site
 from outgate._lab.certificates import ThrowawayCa
 from outgate._lab.datagrams import DatagramSink
-from outgate_policies.addresses import Grant
+from outgate_policies.model.addresses import Grant
 
 MAIL, SHOP, PARTNER, CDN = "mail.example", "shop.example", "partner.example", "cdn.example"
 _INTRANET, _REBINDING = "intranet.example", "rebind.example"

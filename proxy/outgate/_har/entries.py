@@ -9,7 +9,7 @@ from outgate._errors import UsageError
 from outgate._har.archive import GZIP, Archive, Broken, read_unpacked
 from outgate._har.bodies import from_base64, from_params, from_text, saved_bytes
 from outgate._har.format import Frame, Pair, Received, Record
-from outgate_policies.messages import Headers, Request, Response
+from outgate_policies.model.messages import Headers, Request, Response
 
 type _Fields = list[tuple[str, str]]
 

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 
-from outgate_policies.rules import registrable_domain
+from outgate_policies.model.rules import registrable_domain
 
 _AS_LATIN = str.maketrans("аеорсухіјѕԁһӏԛԝαονριıɡ", "aeopcyxijsdhlqwaovpiig")
 _AS_TYPED = str.maketrans("01i", "oll", "-")

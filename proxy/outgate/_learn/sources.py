@@ -14,8 +14,8 @@ from outgate._har import read_har
 from outgate._har.archive import Broken, read_unpacked
 from outgate._replay.player import Player, every_origin
 from outgate_policies.leaks import CanarySet
+from outgate_policies.model.scope import Scope
 from outgate_policies.policy import Policy
-from outgate_policies.scope import Scope
 
 _HAR = re.compile(r'\s*\{\s*"log"\s*:\s*\{')
 # An object or a list starts a line, perhaps after a prefix from `docker compose logs` or journalctl.

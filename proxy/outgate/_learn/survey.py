@@ -7,10 +7,10 @@ from ipaddress import ip_address
 
 from outgate._learn.lookalikes import imitation
 from outgate._learn.sources import Seen
-from outgate_policies.addresses import is_private
-from outgate_policies.events import REDACTED
-from outgate_policies.origins import Origin
-from outgate_policies.rules import RuleError, parse_rule, registrable_domain
+from outgate_policies.model.addresses import is_private
+from outgate_policies.model.events import REDACTED
+from outgate_policies.model.origins import Origin
+from outgate_policies.model.rules import RuleError, parse_rule, registrable_domain
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _WRITES = ("POST", "PUT", "PATCH", "DELETE")

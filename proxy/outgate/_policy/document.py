@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from outgate_policies.scope_errors import LEFT_EMPTY, KeyPath, name_field
+from outgate_policies.model.scope_errors import LEFT_EMPTY, KeyPath, name_field
 
 MAX_DEPTH = 24
 MAX_ALIASED_NODES = 500_000

@@ -3,15 +3,15 @@
 import secrets
 from dataclasses import dataclass
 
-from outgate_policies.access import https_redirect
-from outgate_policies.addresses import check_addresses
-from outgate_policies.decide import decide
+from outgate_policies.checks.access import https_redirect
+from outgate_policies.checks.decide import decide
 from outgate_policies.leaks import CanarySet, Watch
-from outgate_policies.messages import Request
-from outgate_policies.origins import browser_origin
+from outgate_policies.model.addresses import check_addresses
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import browser_origin
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Objection, Reason, Verdict
 from outgate_policies.policy import Policy
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Objection, Reason, Verdict
 
 _WEBSOCKET = (("Upgrade", "websocket"), ("Connection", "Upgrade"))
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from outgate._errors import UsageError
+from outgate_policies.model.scope_errors import ScopeError, unknown
+from outgate_policies.model.scope_spec import ScopeSpec, parse_scope
 from outgate_policies.policy import Policy
-from outgate_policies.scope_errors import ScopeError, unknown
-from outgate_policies.scope_spec import ScopeSpec, parse_scope
 
 
 def scope_from_flags(policy: Policy, profile: str | None, allow: Iterable[str] | None) -> ScopeSpec:

@@ -23,9 +23,13 @@ from outgate._policy.models import (
     parse_resolver,
 )
 from outgate._policy.sources import Sources
-from outgate_policies.addresses import Grant
-from outgate_policies.gate.risks import RiskRule
-from outgate_policies.origins import InvalidUrl, Url, parse_url
+from outgate_policies.checks.risks import RiskRule
+from outgate_policies.model.addresses import Grant
+from outgate_policies.model.origins import InvalidUrl, Url, parse_url
+from outgate_policies.model.rules import Rule
+from outgate_policies.model.scope import Canary
+from outgate_policies.model.scope_errors import KeyPath, ScopeError, explain, unknown
+from outgate_policies.model.scope_spec import CanarySpec, ScopeKeys, ScopeSpec
 from outgate_policies.policy import (
     Credential,
     ParentProxy,
@@ -35,10 +39,6 @@ from outgate_policies.policy import (
     expand_rules,
     make_canary,
 )
-from outgate_policies.rules import Rule
-from outgate_policies.scope import Canary
-from outgate_policies.scope_errors import KeyPath, ScopeError, explain, unknown
-from outgate_policies.scope_spec import CanarySpec, ScopeKeys, ScopeSpec
 
 MAX_GROUP_DEPTH = 16
 _TOKEN = re.compile(r"[!-~]{8,1024}")

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from outgate_policies.addresses import parse_endpoint, parse_host, parse_place
-from outgate_policies.gate.risks import Risk
-from outgate_policies.limits import Limits
-from outgate_policies.origins import Origin
-from outgate_policies.rules import parse_rule
-from outgate_policies.scope_errors import unknown
-from outgate_policies.scope_spec import (
+from outgate_policies.checks.risks import Risk
+from outgate_policies.model.addresses import parse_endpoint, parse_host, parse_place
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.origins import Origin
+from outgate_policies.model.rules import parse_rule
+from outgate_policies.model.scope_errors import unknown
+from outgate_policies.model.scope_spec import (
     CanaryLabel,
     NarrowedRule,
     RuleSpec,
@@ -24,7 +24,7 @@ from outgate_policies.scope_spec import (
     checked_by,
     group_named,
 )
-from outgate_policies.verdict import Reason
+from outgate_policies.model.verdict import Reason
 
 WEBHOOK_EVENTS = ["approval", *(reason.value for reason in Reason if reason is not Reason.NONE)]
 

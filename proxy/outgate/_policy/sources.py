@@ -5,9 +5,9 @@ import re
 import stat
 from pathlib import Path
 
-from outgate_policies.limits import MIB
-from outgate_policies.scope_errors import KeyPath, ScopeError
-from outgate_policies.scope_spec import Spec
+from outgate_policies.model.limits import MIB
+from outgate_policies.model.scope_errors import KeyPath, ScopeError
+from outgate_policies.model.scope_spec import Spec
 
 MAX_FILE_BYTES = 64 * MIB
 # A name that is not found may be the secret itself, under the wrong key. Words seldom mix in digits so.

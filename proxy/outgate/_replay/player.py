@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from outgate._har import Entry, Message
-from outgate_policies.access import https_redirect
-from outgate_policies.addresses import check_addresses
-from outgate_policies.decide import decide, is_leak, weigh
-from outgate_policies.downloads import check_download
-from outgate_policies.events import Event, describe
+from outgate_policies.checks.access import https_redirect
+from outgate_policies.checks.decide import decide, is_leak, weigh
+from outgate_policies.checks.downloads import check_download
 from outgate_policies.gate.questions import Kind, question_for
 from outgate_policies.leaks import CanarySet, Scan, Unreadable, Watch
-from outgate_policies.messages import Request
+from outgate_policies.model.addresses import check_addresses
+from outgate_policies.model.events import Event, describe
+from outgate_policies.model.messages import Request
+from outgate_policies.model.rules import Rule
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Objection, Reason, Verdict
 from outgate_policies.policy import Policy
-from outgate_policies.rules import Rule
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Objection, Reason, Verdict
 
 _UNREADABLE = Objection(Reason.UPSTREAM_FAILURE, "The response's encoding cannot be undone.")
 _CHUNK_BYTES = 64 * 1024

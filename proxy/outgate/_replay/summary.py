@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from outgate._terminal import printable
-from outgate_policies.events import Event
-from outgate_policies.verdict import Finding, Reason
+from outgate_policies.model.events import Event
+from outgate_policies.model.verdict import Finding, Reason
 
 _GROUPS_SHOWN = 20
 _ENTRIES_SHOWN = 5

@@ -23,8 +23,8 @@ from outgate._run.summary import Summary
 from outgate._service import Service, Settings, serve
 from outgate._sockets import BACKLOG, url_of
 from outgate._state import default_state_dir
+from outgate_policies.model.scope import ScopeError, ScopeSpec, parse_scope
 from outgate_policies.policy import Policy
-from outgate_policies.scope import ScopeError, ScopeSpec, parse_scope
 
 LEAKED = 3
 _USUAL_STATE = ("~/.local/state/outgate", "/var/lib/outgate", ".outgate")

@@ -3,8 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-from outgate_policies.events import REDACTED, Event
-from outgate_policies.verdict import Reason
+from outgate_policies.model.events import REDACTED, Event
+from outgate_policies.model.verdict import Reason
 
 _LISTED = 10
 _REMEMBERED = 1000

@@ -17,7 +17,7 @@ from outgate._store.backlog import Backlog, Batch
 from outgate._store.base import FORMAT, PAGE_BYTES, TASKS, Document, Position, Tail, check_format
 from outgate._store.resp import Argument, Connection, Run, Script, Server
 from outgate_addons.ports import Unavailable
-from outgate_policies.limits import Limits
+from outgate_policies.model.limits import Limits
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from outgate._store.backlog import Backlog, Batch
 from outgate._store.base import FORMAT, PAGE_BYTES, TASKS, Document, Position, Tail, check_format
 from outgate._store.database import Database
 from outgate_addons.ports import Unavailable
-from outgate_policies.limits import Limits
+from outgate_policies.model.limits import Limits
 
 _SCHEMA = f"""
 BEGIN;

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from outgate._tasks.task import LiveTask, NoSuchTask
 from outgate_addons.ports import Unavailable
-from outgate_policies.scope import Scope, ScopeError
+from outgate_policies.model.scope import Scope, ScopeError
 
 logger = logging.getLogger(__name__)
 

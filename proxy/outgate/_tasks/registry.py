@@ -11,9 +11,9 @@ from outgate._tasks.records import LEASE_SECONDS, REVOKED, Kind, Record
 from outgate._tasks.roster import Roster
 from outgate._tasks.task import LiveTask, NoSuchTask
 from outgate_addons.ports import Unavailable
-from outgate_policies.origins import Origin
-from outgate_policies.rules import parse_rule
-from outgate_policies.scope import ScopeError, ScopeSpec, parse_scope
+from outgate_policies.model.origins import Origin
+from outgate_policies.model.rules import parse_rule
+from outgate_policies.model.scope import ScopeError, ScopeSpec, parse_scope
 
 type Announce = Callable[[str], Awaitable[None]]
 """Called with the task's id once a change is known to be valid. If it raises, the change is not made."""

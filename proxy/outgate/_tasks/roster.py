@@ -18,8 +18,8 @@ from outgate._tasks.task import LiveTask, NoSuchTask, Surroundings
 from outgate._tasks.watched import Watched
 from outgate_addons.ports import Task, Unavailable
 from outgate_policies.leaks import CanarySet
+from outgate_policies.model.scope import ScopeError
 from outgate_policies.policy import Policy
-from outgate_policies.scope import ScopeError
 
 logger = logging.getLogger(__name__)
 

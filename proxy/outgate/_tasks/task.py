@@ -13,9 +13,9 @@ from outgate._tasks.journal import Follower
 from outgate._tasks.records import LEASE_SECONDS, REVOKED, Keys, Record
 from outgate_addons.ports import Unavailable
 from outgate_policies.leaks import CanarySet, Guarded, Watch
+from outgate_policies.model.rules import parse_rule
+from outgate_policies.model.scope import Scope, ScopeError, parse_scope
 from outgate_policies.policy import Policy, StandingTask
-from outgate_policies.rules import parse_rule
-from outgate_policies.scope import Scope, ScopeError, parse_scope
 
 logger = logging.getLogger(__name__)
 

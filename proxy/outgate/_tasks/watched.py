@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from outgate_policies.leaks import CanarySet, Guarded
-from outgate_policies.leaks.strength import check_canary
+from outgate_policies.leaks.patterns.strength import check_canary
 from outgate_policies.policy import Policy
 
 _LEAST = 16

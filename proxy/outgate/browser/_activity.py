@@ -9,8 +9,8 @@ from playwright.async_api import BrowserContext, Dialog, Error, Page, Request, R
 from outgate.browser._errors import Refused
 from outgate.browser._frames import Frames
 from outgate.browser._gate import Gate
-from outgate_policies.origins import InvalidUrl, parse_url
-from outgate_policies.verdict import Reason
+from outgate_policies.model.origins import InvalidUrl, parse_url
+from outgate_policies.model.verdict import Reason
 
 _QUIET_SECONDS = 0.25
 _EXPECTED_SECONDS = 5

@@ -23,8 +23,8 @@ from outgate.browser._guard import Effect, Guard
 from outgate.browser._pointer import aim, hover
 from outgate.browser._reading import read_page
 from outgate.browser._secrets import Secrets
-from outgate_policies.origins import browser_origin
-from outgate_policies.verdict import Reason
+from outgate_policies.model.origins import browser_origin
+from outgate_policies.model.verdict import Reason
 
 type Target = int | str
 

@@ -15,7 +15,7 @@ from playwright.async_api import CDPSession, Error
 
 from outgate.browser._errors import BrowserError, Refused
 from outgate.browser._gate import Gate
-from outgate_policies.messages import Request
+from outgate_policies.model.messages import Request
 
 _READING = ("GET", "HEAD", "OPTIONS")
 _DESCRIBED_BYTES = 1 << 20

@@ -17,7 +17,7 @@ from outgate.browser._chromium import find_chromium, launch
 from outgate.browser._errors import BrowserError
 from outgate.browser._gate import Gate
 from outgate.browser._guard import Guard
-from outgate_policies.origins import parse_url
+from outgate_policies.model.origins import parse_url
 
 
 @asynccontextmanager

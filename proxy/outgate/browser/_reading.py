@@ -3,7 +3,7 @@
 from outgate.browser._frames import Element, Frames, World
 from outgate.browser._secrets import Secrets
 from outgate.browser._text import block, tidy
-from outgate_policies.origins import browser_origin
+from outgate_policies.model.origins import browser_origin
 
 _MOST_FRAMES = 50
 _CUT = "[The rest of the page is left out.]"

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outgate_policies.decide import decide
+from outgate_policies.checks.decide import decide
 from outgate_policies.gate.questions import question_for
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Request
-from outgate_policies.origins import parse_url
-from outgate_policies.rules import parse_rule
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Finding, Reason
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import parse_url
+from outgate_policies.model.rules import parse_rule
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Finding, Reason
 
 CARD = "4242 4242 4242 4242"
 ALONE = Scope(origins=(parse_rule("shop.example"),))

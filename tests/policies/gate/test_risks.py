@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from outgate_policies.gate.forms import body_fields, query_fields
-from outgate_policies.gate.risks import RiskRule, classify
-from outgate_policies.messages import Request
-from outgate_policies.rules import parse_rule
+from outgate_policies.checks.risks import RiskRule, classify
+from outgate_policies.decode.forms import body_fields, query_fields
+from outgate_policies.model.messages import Request
+from outgate_policies.model.rules import parse_rule
 
 FORM, FETCH, API = "document", "empty", None
 

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from outgate_policies.leaks import CanarySet, Guarded
-from outgate_policies.leaks.strength import check_canary
-from outgate_policies.origins import parse_url
-from outgate_policies.scope import Canary
+from outgate_policies.leaks.patterns.strength import check_canary
+from outgate_policies.model.origins import parse_url
+from outgate_policies.model.scope import Canary
 from tests.support.disguises import disguise
 from tests.support.watching import Task
 

@@ -10,7 +10,7 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outgate_policies.messages import Headers, Request
+from outgate_policies.model.messages import Headers, Request
 from tests.support.disguises import DISGUISES, can_nest, disguise
 from tests.support.watching import Task
 

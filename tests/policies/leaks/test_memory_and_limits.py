@@ -9,9 +9,9 @@ import pytest
 
 from outgate_policies.leaks import CanarySet, Heavy, plain_body
 from outgate_policies.leaks.index import GrowingSieve
-from outgate_policies.limits import Limits
-from outgate_policies.messages import Request
-from outgate_policies.scope import Canary
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Request
+from outgate_policies.model.scope import Canary
 from tests.support.disguises import disguise
 from tests.support.watching import Task
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outgate_policies.leaks import Unreadable
-from outgate_policies.messages import Request
+from outgate_policies.model.messages import Request
 from tests.support.watching import Task
 
 MAIL, SHOP = "https://mail.example/", "https://shop.example/review"

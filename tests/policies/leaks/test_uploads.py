@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 
-from outgate_policies.messages import Request
+from outgate_policies.model.messages import Request
 from tests.support.watching import Task
 
 CANARY = "Qm7xTz4Kp9Lw2Rv8Hn3Bc6Yd"

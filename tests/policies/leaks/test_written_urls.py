@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from outgate_policies.messages import Request
+from outgate_policies.model.messages import Request
 from tests.support.watching import Task
 
 TEXT = "the-board-will-close-the-northern-plant-before-the-end-of-March"

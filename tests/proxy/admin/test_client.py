@@ -9,7 +9,7 @@ import requests
 
 from outgate import AsyncClient, Client, OutgateError
 from outgate._client.task import ScopeKeys
-from outgate_policies.scope import ScopeSpec
+from outgate_policies.model.scope import ScopeSpec
 from tests.support import free_port, reason
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from outgate._tasks import TaskRegistry
-from outgate_policies.messages import Request
+from outgate_policies.model.messages import Request
 from outgate_policies.policy import Credential, ParentProxy, Policy, Webhook
 from tests.proxy.store.test_registry import SHOP, scope
 

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from outgate_policies.leaks.fold import FLIPS, ROT13, flips, fold, fold_text
+from outgate_policies.decode.fold import FLIPS, ROT13, flips, fold, fold_text
 from outgate_policies.leaks.index import Sieve, Words
-from outgate_policies.leaks.strength import telling
-from outgate_policies.origins import Origin
+from outgate_policies.leaks.patterns.strength import telling
+from outgate_policies.model.origins import Origin
 
 if TYPE_CHECKING:
-    from outgate_policies.scope import Canary
+    from outgate_policies.model.scope import Canary
 
 PIECE = 8
 ENOUGH = 16

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from outgate_policies.leaks.secret_formats import FORMATS, SecretFormat
-from outgate_policies.origins import Origin
+from outgate_policies.leaks.patterns.secret_formats import FORMATS, SecretFormat
+from outgate_policies.model.origins import Origin
 
 _PREFIXES = [(known, prefix) for known in FORMATS for prefix in known.prefixes.split()]
 _EACH = [(known, re.compile((re.escape(prefix) + known.rest).encode())) for known, prefix in _PREFIXES]

@@ -2,7 +2,7 @@
 
 import re
 
-from outgate_policies.leaks.fold import fold_text
+from outgate_policies.decode.fold import fold_text
 
 _LEAST = 10
 _LEAST_DIGITS = 12

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from outgate_policies.gate.forms import Field, words
+from outgate_policies.decode.forms import Field, words
 
 # Looks ahead, since a card may start within a longer run of digits, or be followed by its expiry date.
 _DIGITS = re.compile(r"(?<![\w.-])(?=([2-6]\d{3}(?:[ -]?\d){9,15}))")

@@ -9,11 +9,11 @@ from functools import lru_cache
 from html.entities import codepoint2name
 from urllib.parse import quote_plus
 
-from outgate_policies.events import REDACTED
-from outgate_policies.gate.forms import Field, Syntax, boundary_of, declared_syntax, fields_in
-from outgate_policies.gate.sensitive import is_password
-from outgate_policies.messages import Headers, Request
-from outgate_policies.origins import Origin
+from outgate_policies.decode.forms import Field, Syntax, boundary_of, declared_syntax, fields_in
+from outgate_policies.leaks.patterns.sensitive import is_password
+from outgate_policies.model.events import REDACTED
+from outgate_policies.model.messages import Headers, Request
+from outgate_policies.model.origins import Origin
 from outgate_policies.policy import Credential
 
 type Grant = tuple[str, Credential]

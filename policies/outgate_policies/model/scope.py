@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from outgate_policies.addresses import Network
-from outgate_policies.origins import Origin
-from outgate_policies.rules import Rule, RuleIndex
-from outgate_policies.scope_errors import ScopeError
-from outgate_policies.scope_spec import CanarySpec, ScopeSpec, parse_scope
+from outgate_policies.model.addresses import Network
+from outgate_policies.model.origins import Origin
+from outgate_policies.model.rules import Rule, RuleIndex
+from outgate_policies.model.scope_errors import ScopeError
+from outgate_policies.model.scope_spec import CanarySpec, ScopeSpec, parse_scope
 
 __all__ = ["Canary", "CanarySpec", "Flow", "Scope", "ScopeError", "ScopeSpec", "parse_scope"]
 

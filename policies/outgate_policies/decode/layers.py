@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from io import BytesIO
 
-from outgate_policies.leaks import radix
-from outgate_policies.leaks.budget import SLICE, Budget, Unscannable
-from outgate_policies.leaks.escapes import first_escape, mirrored_escapes, undo
-from outgate_policies.leaks.inflate import ContentDecoder, Unreadable, codings, inflate_bare, slices, wrapper
-from outgate_policies.leaks.stretches import Bits, texts_in, utf16_text
-from outgate_policies.leaks.suspects import without_noise
-from outgate_policies.limits import MIB
-from outgate_policies.verdict import Reason
+from outgate_policies.decode import radix
+from outgate_policies.decode.budget import SLICE, Budget, Unscannable
+from outgate_policies.decode.escapes import first_escape, mirrored_escapes, undo
+from outgate_policies.decode.inflate import ContentDecoder, Unreadable, codings, inflate_bare, slices, wrapper
+from outgate_policies.decode.stretches import Bits, texts_in, utf16_text
+from outgate_policies.decode.suspects import without_noise
+from outgate_policies.model.limits import MIB
+from outgate_policies.model.verdict import Reason
 
 type Names = tuple[str, ...]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import brotli
 import zstandard
 
-from outgate_policies.leaks.budget import SLICE
+from outgate_policies.decode.budget import SLICE
 
 type _Stage = Callable[[bytes], Iterator[bytes]]
 

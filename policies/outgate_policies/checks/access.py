@@ -3,13 +3,13 @@
 import re
 from dataclasses import replace
 
-from outgate_policies.gate.forms import query_fields
-from outgate_policies.gate.risks import claimed_method
-from outgate_policies.messages import Request
-from outgate_policies.origins import Origin, Url
-from outgate_policies.rules import Rule
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.checks.risks import claimed_method
+from outgate_policies.decode.forms import query_fields
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Origin, Url
+from outgate_policies.model.rules import Rule
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Objection, Reason
 
 _INVALID = Objection(Reason.INVALID_URL, "The destination is not a valid URL.")
 _ORIGIN = Objection(Reason.ORIGIN_NOT_ALLOWED, "This origin is outside the task's scope.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from urllib.parse import unquote_to_bytes
 
-from outgate_policies.leaks.spans import byte_class, runs
+from outgate_policies.decode.spans import byte_class, runs
 
 
 class Kind(IntEnum):

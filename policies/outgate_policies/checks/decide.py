@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from outgate_policies.access import check_access
+from outgate_policies.checks.access import check_access
 from outgate_policies.leaks import Scan
-from outgate_policies.messages import Request
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Finding, Objection, Reason, Verdict
+from outgate_policies.model.messages import Request
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Finding, Objection, Reason, Verdict
 
 _RANK = {reason: rank for rank, reason in enumerate(Reason)}
 _FAULTS = frozenset({Reason.DNS_FAILURE, Reason.UPSTREAM_FAILURE, Reason.INTERNAL_ERROR})

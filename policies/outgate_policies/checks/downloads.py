@@ -2,9 +2,9 @@
 
 import re
 
-from outgate_policies.messages import Request, Response
-from outgate_policies.scope import Scope
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.messages import Request, Response
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Objection, Reason
 
 _SHOWN = re.compile(
     r"text/(?!csv|tsv|tab-separated|comma-separated|calendar|vcard|x-vcard|rtf|x-csv).+"

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, Literal
 
-from outgate_policies.messages import Request
-from outgate_policies.verdict import Decision, Finding, Reason, Verdict
+from outgate_policies.model.messages import Request
+from outgate_policies.model.verdict import Decision, Finding, Reason, Verdict
 
 type EventType = Literal["request", "websocket", "action", "admin", "approval", "limit"]
 

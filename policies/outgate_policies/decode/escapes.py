@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
-from outgate_policies.leaks.budget import SLICE
-from outgate_policies.leaks.fold import FLIPS, flips
+from outgate_policies.decode.budget import SLICE
+from outgate_policies.decode.fold import FLIPS, flips
 
 _HEX = rb"[0-9a-fA-F]"
 _BACKSLASH = re.compile(

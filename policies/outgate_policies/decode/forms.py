@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from outgate_policies.messages import Request
+from outgate_policies.model.messages import Request
 
 type Syntax = Literal["form", "json", "multipart"]
 

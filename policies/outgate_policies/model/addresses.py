@@ -4,9 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_interface, ip_network
 
-from outgate_policies.origins import Address, Origin
-from outgate_policies.rules import RuleError, is_listed_suffix, is_subdomain, parse_origin, registrable_domain
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.origins import Address, Origin
+from outgate_policies.model.rules import (
+    RuleError,
+    is_listed_suffix,
+    is_subdomain,
+    parse_origin,
+    registrable_domain,
+)
+from outgate_policies.model.verdict import Objection, Reason
 
 type Network = IPv4Network | IPv6Network
 type Endpoint = tuple[Address, int]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from outgate_policies.gate.forms import Field
+from outgate_policies.decode.forms import Field
 
 _ENVELOPE = frozenset({"query", "variables", "operationName", "extensions", "id", "documentId"})
 _TOKEN = re.compile(

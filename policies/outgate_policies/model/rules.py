@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from publicsuffixlist import PublicSuffixList
 
-from outgate_policies.origins import InvalidUrl, Origin, Url, parse_url
+from outgate_policies.model.origins import InvalidUrl, Origin, Url, parse_url
 
 type Reach = Literal["exact", "domain", "subdomains", "any"]
 

@@ -14,9 +14,9 @@ from pydantic import (
     field_validator,
 )
 
-from outgate_policies.addresses import parse_endpoint, parse_range
-from outgate_policies.rules import parse_method, parse_path, parse_rule
-from outgate_policies.scope_errors import AS_MAPPING, AS_TEXT, explain
+from outgate_policies.model.addresses import parse_endpoint, parse_range
+from outgate_policies.model.rules import parse_method, parse_path, parse_rule
+from outgate_policies.model.scope_errors import AS_MAPPING, AS_TEXT, explain
 
 MAX_TTL_SECONDS = 10 * 365 * 86400
 

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from outgate_policies.leaks.budget import SLICE
-from outgate_policies.leaks.fold import FLIPS, ROT13
-from outgate_policies.leaks.stretches import Bits, find_stretches
-from outgate_policies.leaks.suspects import radixes_in, suspect_parts
+from outgate_policies.decode.budget import SLICE
+from outgate_policies.decode.fold import FLIPS, ROT13
+from outgate_policies.decode.stretches import Bits, find_stretches
+from outgate_policies.decode.suspects import radixes_in, suspect_parts
 
 _BASE64 = (string.ascii_uppercase + string.ascii_lowercase + string.digits).encode()
 _BASE32 = (string.ascii_uppercase + "234567").encode()

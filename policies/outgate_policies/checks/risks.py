@@ -9,11 +9,11 @@ from itertools import pairwise
 from typing import Literal
 from urllib.parse import unquote
 
-from outgate_policies.gate import graphql
-from outgate_policies.gate.forms import Field, words
-from outgate_policies.messages import Request
-from outgate_policies.origins import Url
-from outgate_policies.rules import Rule
+from outgate_policies.checks import graphql
+from outgate_policies.decode.forms import Field, words
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Url
+from outgate_policies.model.rules import Rule
 
 type Risk = Literal[
     "read", "search", "submit", "purchase", "send", "delete", "change_settings", "accept_terms", "upload"

@@ -6,9 +6,9 @@ import string
 import numpy as np
 from numpy.typing import NDArray
 
-from outgate_policies.leaks.budget import SLICE
-from outgate_policies.leaks.spans import all_of, byte_class, runs
-from outgate_policies.leaks.stretches import texts_in
+from outgate_policies.decode.budget import SLICE
+from outgate_policies.decode.spans import all_of, byte_class, runs
+from outgate_policies.decode.stretches import texts_in
 
 _ALNUM = (string.ascii_letters + string.digits).encode()
 _OTHERS = bytes(set(range(256)) - set(_ALNUM))

@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from outgate_policies.leaks.budget import SLICE
-from outgate_policies.leaks.spans import all_of, runs
+from outgate_policies.decode.budget import SLICE
+from outgate_policies.decode.spans import all_of, runs
 
 type _Bytes = NDArray[np.uint8]
 type _Mask = NDArray[np.bool_]

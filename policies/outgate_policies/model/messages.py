@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from outgate_policies.origins import InvalidUrl, Origin, Url, parse_url
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.origins import InvalidUrl, Origin, Url, parse_url
+from outgate_policies.model.verdict import Objection, Reason
 
 _NAVIGATIONS = frozenset({"document", "iframe", "frame", "embed", "object"})
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Literal
 
-from outgate_policies.origins import Origin
+from outgate_policies.model.origins import Origin
 
 type Decision = Literal["allow", "alert", "block", "error"]
 

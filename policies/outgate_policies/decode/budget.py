@@ -1,7 +1,7 @@
 """What one scan may spend, so that its time is linear in the request and its memory is bounded."""
 
-from outgate_policies.limits import KIB, Limits
-from outgate_policies.verdict import Objection, Reason
+from outgate_policies.model.limits import KIB, Limits
+from outgate_policies.model.verdict import Objection, Reason
 
 SLICE = 32 * KIB
 """What one call into C is given. It holds the interpreter's lock for a millisecond at most."""

@@ -146,6 +146,7 @@ def test_the_api_s_client_example_runs(as_a_reader):
 
 def test_the_readme_s_run_example_runs(as_a_reader, proxy):
     needs("curl")
+    needs("bwrap")
     [line] = [block for block in blocks(ROOT / "README.md", "sh") if block.startswith("outgate run")]
     program, command, *rest = shlex.split(line)
 

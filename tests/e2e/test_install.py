@@ -90,6 +90,7 @@ def test_serve_answers_and_asks_for_a_login(installed, tmp_path, lab):
 
 
 def test_run_lets_a_command_reach_only_what_is_allowed(installed, tmp_path, lab):
+    needs("bwrap")
     shop, mail = lab.site("shop.example"), lab.site("mail.example")
     (tmp_path / "policy.yaml").write_text(json.dumps({"network": lab.network()}))
     flags = ["--policy", "policy.yaml", "--state-dir", "state", "--allow", shop.origin]

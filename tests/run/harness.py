@@ -1,16 +1,24 @@
 """`outgate run` as a user starts it, with a policy that reaches the lab and nothing else."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import yaml
 
-from tests.support import clean_environment, start
+from tests.support import clean_environment, needs, start
 from tests.support.forked import run_forked
 
 # The installed script: under `python -m`, the working folder is part of Outgate's code.
 SCRIPT = str(Path(sys.executable).with_name("outgate"))
+ATTEMPTS = [sys.executable, Path(__file__).with_name("attempts.py")]
+
+
+def attempt(run, attempts, *flags, **options):
+    done = run(*flags, "--", *ATTEMPTS, input=json.dumps(attempts, default=str), **options)
+    assert done.returncode == 0, done.stderr
+    return set(json.loads(done.stdout))
 
 
 def python(code, *arguments):
@@ -30,18 +38,21 @@ class Runner:
 
     def command(self, *arguments, policy=None):
         """`policy=False` keeps the file as it is."""
+        if "--no-confine" not in arguments:
+            needs("bwrap")
         if policy is not False:
             network = self.lab.network() | {"upstream_ca": str(self.work / "lab-ca.pem")}
             self.policy_path.write_text(yaml.safe_dump({"network": network, **(policy or {})}))
         return list(map(str, [*self.outgate, "run", "--policy", self.policy_path, *arguments]))
 
     def options(self, env=None, **options):
-        env = clean_environment({"HOME": str(self.home), "XDG_STATE_HOME": None, **(env or {})})
+        moved = dict.fromkeys(f"XDG_{kind}_HOME" for kind in ("STATE", "CONFIG", "DATA", "CACHE"))
+        env = clean_environment({"HOME": str(self.home), **moved, **(env or {})})
         return {"env": env, "cwd": self.work, "text": True, **options}
 
     def __call__(self, *arguments, policy=None, **options):
         # A fork has neither the start nor the environment that some tests are about.
-        is_usual = self.outgate == [SCRIPT] and "--confine" not in arguments and not options
+        is_usual = self.outgate == [SCRIPT] and "--no-confine" in arguments and not options
         command, options = self.command(*arguments, policy=policy), self.options(**{"input": "", **options})
         if is_usual:
             return run_forked(command[1:], options["env"], self.work, options["input"])

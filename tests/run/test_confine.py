@@ -1,62 +1,16 @@
 """Every target is the test's own server, socket or file. The same attempts unconfined are the control."""
 
-import json
-import os
 import secrets
 import select
-import shutil
 import socket
-import stat
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 
 import outgate
-from tests.recipes.harness import RECIPES, chromium_launcher
-from tests.run.harness import SCRIPT, Runner
+from tests.run.harness import SCRIPT, attempt
 from tests.support import defer, needs
-from tests.support.programs import ROOT
-
-NOBODY = 65534
-ATTEMPTS = [sys.executable, Path(__file__).with_name("attempts.py")]
-
-
-@pytest.fixture(autouse=True)
-def _bubblewrap():
-    needs("bwrap")
-
-
-@pytest.fixture(params=["root", "unprivileged"])
-def anyone(request, lab):
-    """A Runner for each kind of user, whichever kind runs the tests."""
-    folder = Path(tempfile.mkdtemp(dir="/tmp"))
-    defer(lambda: shutil.rmtree(folder))
-    run = Runner(lab, folder)
-    if request.param == "root" and os.geteuid():
-        run.outgate[:0] = [needs("unshare"), "--map-root-user"]
-    elif request.param == "unprivileged" and not os.geteuid():
-        run.outgate[:0] = _as_nobody(folder)
-    return run
-
-
-def _as_nobody(folder):
-    """In a mount namespace that shows Python and the checkout, even if they are in root's home."""
-    view = []
-    for path in {Path(sys.base_prefix).resolve(), ROOT}:
-        if closed := [each for each in path.parents if not each.stat().st_mode & stat.S_IXOTH]:
-            view[:0] = ["--tmpfs", closed[-1]]
-            view += ["--dir", path, "--ro-bind", path, path]
-    become = f'chown -R {NOBODY} "$0" && exec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups "$@"'
-    needs("setpriv")
-    return [needs("bwrap"), "--dev-bind", "/", "/", *view, "--cap-add", "ALL", "sh", "-c", become, folder]
-
-
-def attempt(run, attempts, *flags, **options):
-    done = run(*flags, "--", *ATTEMPTS, input=json.dumps(attempts, default=str), **options)
-    assert done.returncode == 0, done.stderr
-    return set(json.loads(done.stdout))
 
 
 def listen(family, kind, address):
@@ -66,6 +20,17 @@ def listen(family, kind, address):
     if kind != "SOCK_DGRAM":
         server.listen()
     return server, ["reach", family, kind, address if family == "AF_UNIX" else server.getsockname()]
+
+
+def test_by_default_a_client_that_ignores_the_proxy_reaches_nothing(run, lab):
+    site = lab.site("127.0.0.1", tls=False)
+    curl = ["--allow", site.origin, "--", needs("curl"), "-s"]
+    assert run(*curl, "--noproxy", "*", site.url("/round")).returncode == 7
+    assert run("--confine", *curl, "--noproxy", "*", site.url("/round")).returncode == 7
+    assert not site.connections
+    assert run(*curl, site.url("/through")).stdout == "ok"
+    assert run("--no-confine", *curl, "--noproxy", "*", site.url("/round")).stdout == "ok"
+    assert site.paths == ["/through", "/round"]
 
 
 def test_only_the_proxy_is_reachable(anyone, lab):
@@ -94,9 +59,12 @@ def test_only_the_proxy_is_reachable(anyone, lab):
     sockets = [server for server, _ in servers.values()]
     flags = ["--allow", shop.origin]
     # A datagram to the sandbox's own loopback is sent, and goes nowhere.
-    assert attempt(run, ways_out | harmless, "--confine", *flags) - {"UDP"} == harmless.keys()
+    assert attempt(run, ways_out | harmless, *flags) - {"UDP"} == harmless.keys()
     assert select.select(sockets, [], [], 0)[0] == [] and shop.paths == ["/"]
-    assert attempt(run, ways_out | harmless, *flags, env={"TMPDIR": str(run.home)}) == {*ways_out, *harmless}
+    assert attempt(run, ways_out | harmless, "--no-confine", *flags, env={"TMPDIR": str(run.home)}) == {
+        *ways_out,
+        *harmless,
+    }
     assert select.select(sockets, [], [], 0)[0] == sockets
 
 
@@ -133,27 +101,16 @@ def test_outgates_secrets_and_process_are_out_of_reach(anyone):
     }
     options = {"policy": policy, "env": {"PYTHONPATH": str(run.work / "modules")}}
     flags = ["--state-dir", own_state]
-    confined = [*flags, "--confine", "--hide", run.home / ".ssh"]
-    assert attempt(run, barred | harmless | undoing, *confined, **options) == harmless.keys()
+    assert attempt(run, barred | harmless | undoing, *flags, **options) == harmless.keys()
     assert (run.work / "conf/result").exists()
-    assert attempt(run, barred | harmless, *flags, **options) == {*barred, *harmless}
-
-
-def test_a_browser_works_inside(anyone, lab):
-    shop = lab.site("shop.example")
-    shop.route("/", "<h1>Red shoes</h1>")
-    recipe = [sys.executable, RECIPES / "with_playwright.py", shop.url("/")]
-    done = anyone(
-        "--confine", "--allow", shop.origin, *recipe, env={"CHROMIUM": chromium_launcher(anyone.work)}
-    )
-    assert done.stdout == "Red shoes\n", done.stderr
+    assert attempt(run, barred | harmless, "--no-confine", *flags, **options) == {*barred, *harmless}
 
 
 def test_the_listener_is_inside_too_and_a_leak_exits_with_3(run, lab):
     shop, canary = lab.site("shop.example"), "decoy-7Qm2xV9pLk4Rz8Tw"
     script = '"$0" -s --proxy "$OUTGATE_LISTENER_URL" "$1" "$1$2"; sleep 100 &'
     command = ["sh", "-c", script, needs("curl"), shop.url("/"), canary]
-    done = run("--confine", "--listener", "--allow", shop.origin, "--canary", canary, "--", *command)
+    done = run("--listener", "--allow", shop.origin, "--canary", canary, "--", *command)
     assert (done.returncode, shop.paths) == (3, ["/"])
 
 
@@ -166,41 +123,17 @@ def test_a_working_folder_that_the_next_run_depends_on_is_read_only(run, cause):
         run.policy_path.symlink_to(run.home / "policy.yaml")
     else:
         run.home = run.work
-    done = run("--confine", "touch", "typer.py")
+    done = run("touch", "typer.py")
     assert not (run.work / "typer.py").exists() and "--writable" in done.stderr
-    assert run("--confine", "--writable", "out", "touch", "out/result").returncode == 0
+    assert run("--writable", "out", "touch", "out/result").returncode == 0
 
 
 def test_outgates_own_code_cannot_be_made_writable(run):
-    done = run("--confine", "--writable", Path(outgate.__file__).parent / "_cli", "echo", "ran")
+    done = run("--writable", Path(outgate.__file__).parent / "_cli", "echo", "ran")
     assert (done.returncode, done.stdout) == (2, "") and "own code" in done.stderr
-
-
-def test_a_hidden_file_that_is_replaced_from_outside_ends_the_command(run):
-    process = run.start("--confine", "sh", "-c", "echo ready; read never")
-    assert process.stdout.readline() == "ready\n"
-    (run.work / "draft").write_text("version: 1")
-    (run.work / "draft").replace(run.policy_path)
-    assert process.wait(60) == 137
-    assert "policy.yaml was replaced" in process.stderr.read()
 
 
 def test_no_descriptor_is_inherited(run):
     with socket.socket() as open_socket:
-        done = run("--confine", "sh", "-c", "ls /proc/$$/fd", pass_fds=[open_socket.fileno()])
+        done = run("sh", "-c", "ls /proc/$$/fd", pass_fds=[open_socket.fileno()])
     assert done.stdout.split() == ["0", "1", "2"]
-
-
-def test_where_namespaces_are_withheld_nothing_runs(run):
-    withheld = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'  # in this new namespace alone
-    run.outgate[:0] = [needs("unshare"), "--map-root-user", "sh", "-c", withheld, "sh"]
-    done = run("--confine", "touch", "ran")
-    assert done.returncode == 2 and "was not run" in done.stderr
-    assert not (run.work / "ran").exists()
-
-
-def test_without_bubblewrap_nothing_runs(run):
-    run.outgate[:0] = [needs("bwrap"), "--dev-bind", "/", "/", "--ro-bind", os.devnull, needs("bwrap")]
-    done = run("--confine", "touch", "ran")
-    assert done.returncode == 2 and "Install the package bubblewrap" in done.stderr
-    assert not (run.work / "ran").exists()

@@ -88,10 +88,9 @@ def test_a_bad_argument_is_refused_before_any_contact(doctor, lab):
 
 
 def test_only_a_confined_run_passes(run, proxy, lab):
-    needs("bwrap")
     site = lab.site("127.0.0.1", tls=False)
     command = [SCRIPT, "doctor", "--probe", site.authority, "--admin-url", proxy.admin_url]
-    confined = run("--confine", *command)
+    confined = run(*command)
     assert confined.returncode == 0, confined.stdout
     assert not site.connections
-    assert "Failed checks: 3." in run(*command).stdout
+    assert "Failed checks: 3." in run("--no-confine", *command).stdout

@@ -132,13 +132,14 @@ def test_two_credentials_cannot_share_a_variable():
         (["./policy.yaml"], 126),
     ],
 )
-def test_the_exit_status_is_as_a_shell_gives_it(run, command, status):
-    done = run(*command)
+@pytest.mark.parametrize("flag", ["--confine", "--no-confine"])
+def test_the_exit_status_is_as_a_shell_gives_it(run, flag, command, status):
+    done = run(flag, *command)
     assert (done.returncode, done.stdout) == (status, "")
     assert "Traceback" not in done.stderr
 
 
-def test_the_command_inherits_input_descriptors_limits_and_signals(run):
+def test_an_unconfined_command_inherits_input_descriptors_limits_and_signals(run):
     def as_the_caller():
         resource.setrlimit(resource.RLIMIT_NOFILE, (333, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 
@@ -148,7 +149,7 @@ def test_the_command_inherits_input_descriptors_limits_and_signals(run):
         options = {"input": "typed\n", "preexec_fn": as_the_caller, "pass_fds": [extra.fileno()]}
         plain = subprocess.run(["nohup", "sh", "-c", script], capture_output=True, text=True, **options)
         run.outgate.insert(0, "nohup")
-        assert run("sh", "-c", script, **options).stdout == plain.stdout
+        assert run("--no-confine", "sh", "-c", script, **options).stdout == plain.stdout
     assert plain.stdout.startswith("typed\n333\n")
 
 
@@ -156,7 +157,11 @@ def test_the_command_inherits_input_descriptors_limits_and_signals(run):
     ("flags", "said"),
     [
         (["--canary", "abc"], "--canary (value 1)"),
-        (["--hide", "."], "only with --confine"),
+        (["--no-confine", "--hide", "."], "do nothing with --no-confine"),
+        (["--no-confine", "--show", "."], "do nothing with --no-confine"),
+        (["--show", "no-such"], "--show: no-such does not exist"),
+        (["--hide", "~no-such-user/x"], "does not exist"),
+        (["--writable", "no-such"], "--writable: no-such does not exist"),
         (["--allow", "*.com"], "--allow"),
     ],
 )
@@ -197,11 +202,12 @@ def test_deleting_the_key_replaces_the_ca_that_trust_installs_too(run):
     assert first != second == (run.state_dir / "ca.pem").read_text()
 
 
-def test_the_command_cannot_widen_its_scope_by_editing_the_policy(run, lab):
+def test_even_an_unconfined_command_cannot_widen_its_scope_by_editing_the_policy(run, lab):
     shop = lab.site("shop.example")
     script = 'sed -i s/unused.example:1/"$1"/ policy.yaml; sleep 1; "$0" -s "https://$1/"'
     policy = {"profiles": {"shop": {"origins": ["unused.example:1"]}}}
-    done = run("--profile", "shop", "--", "sh", "-c", script, needs("curl"), shop.authority, policy=policy)
+    command = ["sh", "-c", script, needs("curl"), shop.authority]
+    done = run("--no-confine", "--profile", "shop", "--", *command, policy=policy)
     assert shop.authority in run.policy_path.read_text()
     assert "origin_not_allowed" in done.stdout and not shop.connections
 

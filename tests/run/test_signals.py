@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.run.harness import python
-from tests.support import defer, eventually, needs, start
+from tests.support import defer, eventually, start
 
 REPORTER = """
 import os, signal, sys, threading
@@ -27,7 +27,7 @@ sys.exit(7)
 
 @pytest.fixture(params=["plain", "confined"])
 def flags(request):
-    return ["--confine"] if request.param == "confined" and needs("bwrap") else []
+    return [] if request.param == "confined" else ["--no-confine"]
 
 
 def command_of(outgate_pid):
@@ -48,8 +48,8 @@ def test_each_signal_arrives_once_whether_sent_to_outgate_or_its_group(run, flag
     assert "no request came" in process.stderr.read()
 
 
-def test_ctrl_c_ends_outgate_by_the_signal_so_that_a_shell_leaves_its_loop(run):
-    process = run.start("--", "sh", "-c", "echo ready; exec sleep 60")
+def test_ctrl_c_ends_outgate_by_the_signal_so_that_a_shell_leaves_its_loop(run, flags):
+    process = run.start(*flags, "--", "sh", "-c", "echo ready; exec sleep 60")
     assert process.stdout.readline() == "ready\n"
     os.killpg(process.pid, signal.SIGINT)
     assert process.wait(60) == -signal.SIGINT
@@ -107,11 +107,8 @@ def test_job_control_works_in_a_real_shell(run, flags):
 
 
 def test_a_confined_command_cannot_type_into_the_terminal(run):
-    needs("bwrap")
     (run.work / "typist.py").write_text("import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b'#')")
     shell = Shell(run.options(start_new_session=False))
-    shell.type(
-        shlex.join(run.command("--confine", python("")[0], "typist.py")) + "\n", then="PermissionError"
-    )
+    shell.type(shlex.join(run.command(python("")[0], "typist.py")) + "\n", then="PermissionError")
     shell.type("", then="no request came")
     shell.type("echo status $?; exit\n", then="status 1")

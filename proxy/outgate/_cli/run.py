@@ -1,5 +1,6 @@
 """`outgate run`."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,10 @@ def _path(flag: str, metavar: str, text: str, variable: str | None = None) -> An
     return typer.Option(flag, envvar=variable, metavar=metavar, help=text, readable=False)
 
 
+def _expanded(paths: list[Path] | None) -> list[Path]:
+    return [Path(os.path.expanduser(path)) for path in paths or []]  # noqa: PTH111 (never raises)
+
+
 def run(
     command: Annotated[list[str], typer.Argument(metavar="-- CMD [ARG]...", help="The command to run.")],
     policy: PolicyOption = None,
@@ -30,14 +35,19 @@ def run(
         bool, typer.Option("--listener", help="Ask for no proxy login, which Chromium cannot send.")
     ] = False,
     confine: Annotated[
-        bool, typer.Option("--confine", help="Leave the command no way out but the proxy (Linux).")
-    ] = False,
+        bool,
+        typer.Option(
+            "--confine/--no-confine",
+            help="Leave the command no way out but the proxy, and hide your credentials from it (Linux).",
+        ),
+    ] = True,
     writable: Annotated[
         list[Path] | None,
-        _path("--writable", "PATH", "With --confine: writable, in place of the working folder. Repeatable."),
+        _path("--writable", "PATH", "Writable, in place of the working folder. Repeatable."),
     ] = None,
-    hide: Annotated[
-        list[Path] | None, _path("--hide", "PATH", "With --confine: unreadable. Repeatable.")
+    hide: Annotated[list[Path] | None, _path("--hide", "PATH", "Hide this too. Repeatable.")] = None,
+    show: Annotated[
+        list[Path] | None, _path("--show", "PATH", "Reveal a hidden path, such as ~/.aws. Repeatable.")
     ] = None,
     state_dir: Annotated[
         Path | None, _path("--state-dir", "DIR", "Holds the CA and the runs' logs.", "OUTGATE_STATE_DIR")
@@ -49,12 +59,14 @@ def run(
         Path | None, _path("--ca-key", "FILE", "The key of --ca-cert.", "OUTGATE_CA_KEY")
     ] = None,
 ) -> None:
-    """Run a command behind a proxy of its own. Exits with the command's status, or 3 after a canary leak."""
+    """Run a command confined to a proxy of its own. Exits with its status, or 3 after a canary leak."""
+    from outgate._run.confine import Confinement
     from outgate._run.runner import Options, run_command
     from outgate._state import default_state_dir
 
-    if (writable or hide) and not confine:
-        raise UsageError("--writable and --hide work only with --confine: add it, or leave them out.")
+    if (writable or hide or show) and not confine:
+        raise UsageError("--writable, --hide and --show do nothing with --no-confine: leave it or them out.")
+    confinement = Confinement(writable=_expanded(writable), hide=_expanded(hide), show=_expanded(show))
     options = Options(
         command=command,
         policy=policy,
@@ -62,9 +74,7 @@ def run(
         allow=allow or [],
         canaries=canary or [],
         listener=listener,
-        confine=confine,
-        writable=[path.expanduser() for path in writable or []],
-        hide=[path.expanduser() for path in hide or []],
+        confinement=confinement if confine else None,
         state_dir=(state_dir or default_state_dir()).expanduser().absolute(),
         ca_cert=ca_cert,
         ca_key=ca_key,

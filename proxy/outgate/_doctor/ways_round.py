@@ -10,7 +10,7 @@ from outgate._state import default_state_dir
 
 _SECRETS = ("OUTGATE_ADMIN_TOKEN", "OUTGATE_APPROVER_TOKEN", "OUTGATE_SECRET", "OUTGATE_STORE")
 _SECRET_FILES = ("ca-key.pem", "admin-token", "secret")
-_CONFINE = "`outgate run --confine`"
+_CONFINE = "`outgate run` without --no-confine"
 
 
 def check_variables() -> Iterator[Result]:

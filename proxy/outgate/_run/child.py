@@ -10,13 +10,23 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from outgate._errors import UsageError
 from outgate._run.channel import RELAYED, send
 from outgate._run.sandbox import Sandbox
+from outgate._run.view import CannotConfine
 
 # -I and -S: nothing in the environment or the working folder runs before the sandbox is sealed.
 _KEEPER = "import sys; sys.path.append(sys.argv[1]); import outgate._run.keeper as k; k.main(*sys.argv[2:])"
 _NOT_FATAL = (signal.SIGWINCH, signal.SIGTSTP, signal.SIGCONT)
+
+
+def _why(status: int) -> str:
+    if status < 0:
+        return f"signal {-status} ended bwrap."
+    # Bubblewrap and the keeper write to Outgate's standard error.
+    return (
+        "the sandbox did not start, for the reason above. It needs Linux 5.6 and the right to make user "
+        "namespaces and mounts, which containers and AppArmor often withhold: see docs/run.md."
+    )
 
 
 class Child:
@@ -41,8 +51,12 @@ class Child:
                 sandbox.wrap(command) if sandbox else command,
                 env=environment,
                 close_fds=bool(sandbox),
-                pass_fds=[theirs.fileno()] if sandbox else [],
+                pass_fds=[theirs.fileno(), *sandbox.descriptors] if sandbox else [],
             )
+        except OSError as error:
+            if not sandbox:
+                raise
+            raise CannotConfine(f"cannot start {error.filename or 'bwrap'}: {error.strerror}.") from None
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, self._blocked)
             theirs.close()
@@ -50,10 +64,7 @@ class Child:
             _, descriptors, _, _ = socket.recv_fds(self._channel, 1, 1)
             if not descriptors:
                 self.close()
-                raise UsageError(
-                    "cannot confine the command, so it was not run. --confine needs Linux 5.6 and the right "
-                    "to make user namespaces, which containers and AppArmor often withhold: see docs/run.md."
-                )
+                raise CannotConfine(_why(self._process.returncode))
             self.port = socket.socket(fileno=descriptors[0])
 
     def take_signals(self) -> None:

@@ -2,8 +2,9 @@
 
 A socket with a path belongs to no network namespace, and a read-only mount does not close it. Browsers need
 sockets of their own, so the family cannot just be refused. Instead each connect() waits while the keeper
-makes it on the command's behalf, to a path only if that lies in one of the sandbox's private folders.
-The keeper uses its own copy of the address and the very file that it checked, so nothing can be swapped.
+makes it on the command's behalf, to a path only if that lies in one of the sandbox's private folders, or
+is a socket named with --show. The keeper uses its own copy of the address and the very file that it checked,
+so nothing can be swapped.
 """
 
 import errno
@@ -11,6 +12,7 @@ import fcntl
 import os
 import re
 import socket
+import stat
 import struct
 import threading
 from collections.abc import Collection, Iterable
@@ -27,32 +29,37 @@ _SET_DUMPABLE = 4
 _LONGEST_ADDRESS = 128
 _UNIX = struct.pack("H", socket.AF_UNIX)
 
+type Allowed = Collection[tuple[int, int | None]]
+"""A device and a socket's inode, or None for every socket on that device."""
 
-def guard_connections(private_folders: Iterable[str]) -> None:
-    """Raises OSError where the kernel cannot do it."""
-    devices = {Path(folder).stat().st_dev for folder in private_folders}
+
+def guard_connections(reachable: Iterable[str]) -> None:
+    """Takes private folders and single sockets. Raises OSError where the kernel cannot do it."""
+    # Held open to the end, or another socket could be given the same inode.
+    statuses = [os.fstat(os.open(path, os.O_PATH)) for path in reachable]
+    allowed = {(each.st_dev, None if stat.S_ISDIR(each.st_mode) else each.st_ino) for each in statuses}
     os.close(_borrow(os.getpid(), 2))
     # Otherwise the command, as the same user, could take over the threads that have no filter.
     call("prctl", _SET_DUMPABLE, 0, 0, 0, 0)
     # Started first, because a thread inherits the filter.
     handover: SimpleQueue[int] = SimpleQueue()
-    threading.Thread(target=lambda: _serve(handover.get(), devices), daemon=True).start()
+    threading.Thread(target=lambda: _serve(handover.get(), allowed), daemon=True).start()
     handover.put(install_filter())
 
 
-def _serve(listener: int, devices: Collection[int]) -> None:
+def _serve(listener: int, allowed: Allowed) -> None:
     while True:
         with suppress(FileNotFoundError, InterruptedError):  # the caller was killed meanwhile
             notice = bytearray(_NOTICE.size)
             fcntl.ioctl(listener, _RECEIVE, notice)
             # In a thread of its own, since connect() can block.
-            threading.Thread(target=_answer, args=(listener, notice, devices), daemon=True).start()
+            threading.Thread(target=_answer, args=(listener, notice, allowed), daemon=True).start()
 
 
-def _answer(listener: int, notice: bytearray, devices: Collection[int]) -> None:
+def _answer(listener: int, notice: bytearray, allowed: Allowed) -> None:
     failure = errno.EPERM
     try:
-        _connect(listener, notice, devices)
+        _connect(listener, notice, allowed)
         failure = 0
     except (OSError, OverflowError) as error:
         failure = getattr(error, "errno", None) or errno.EFAULT
@@ -61,7 +68,7 @@ def _answer(listener: int, notice: bytearray, devices: Collection[int]) -> None:
             fcntl.ioctl(listener, _ANSWER, struct.pack("8sqiI", notice[:8], 0, -failure, 0))
 
 
-def _connect(listener: int, notice: bytearray, devices: Collection[int]) -> None:
+def _connect(listener: int, notice: bytearray, allowed: Allowed) -> None:
     _, thread, _, descriptor, pointer, length = _NOTICE.unpack(notice)
     if not 0 <= length <= _LONGEST_ADDRESS:
         raise OSError(errno.EINVAL, "bad address length")
@@ -78,7 +85,8 @@ def _connect(listener: int, notice: bytearray, devices: Collection[int]) -> None
         fcntl.ioctl(listener, _STILL_WAITING, bytes(notice[:8]))  # or its id may be another thread's by now
         if address.startswith(_UNIX) and (name := address[2:].partition(b"\0")[0]):
             target = own(os.open(caller / "cwd" / os.fsdecode(name), os.O_PATH))
-            if os.fstat(target).st_dev not in devices:
+            found = os.fstat(target)
+            if (found.st_dev, None) not in allowed and (found.st_dev, found.st_ino) not in allowed:
                 raise OSError(errno.EACCES, "the host's socket")
             address = _UNIX + f"/proc/self/fd/{target}".encode()
         call("connect", theirs, address, len(address))

@@ -4,7 +4,7 @@ Outgate, the keeper and the command stay in the caller's process group, so termi
 without Outgate. Ctrl-C then reaches all three, while `kill PID` reaches Outgate alone. The keeper blocks
 signals, so that one still pending here tells it that the command has had its own.
 
-Under --confine the keeper is the sandbox's first process, and all in the sandbox ends with it.
+Unless --no-confine is given, the keeper is the sandbox's first process, and all in it ends with it.
 It runs without site-packages: import only the standard library.
 """
 
@@ -28,27 +28,27 @@ _CANCELLED_BY = {
 }
 
 
-def main(descriptor: str, *private_folders: str) -> None:
-    """There are private folders only in a sandbox."""
+def main(descriptor: str, *reachable: str) -> None:
+    """Only a sandbox has `reachable`: its private folders, and the sockets that are shown."""
     channel = socket.socket(fileno=int(descriptor))
     channel.set_inheritable(False)
     messages = map(json.loads, channel.makefile("rb"))
     with suppress(ConnectionError):  # Outgate is gone
-        if private_folders:
-            _seal(channel, private_folders)
+        if reachable:
+            _seal(channel, reachable)
         for _, command, environment, blocked in messages:
             pid = _start(command, environment, blocked)
             threading.Thread(target=_relay, args=(messages, pid), daemon=True).start()
             os._exit(_wait(channel, pid))
 
 
-def _seal(channel: socket.socket, private_folders: Sequence[str]) -> None:
+def _seal(channel: socket.socket, reachable: Sequence[str]) -> None:
     """Close what namespaces leave open, and hand Outgate the one port that there is."""
     from outgate._run.connections import guard_connections
 
     try:
         with socket.create_server(("127.0.0.1", 0), backlog=2048) as port:
-            guard_connections(private_folders)
+            guard_connections(reachable)
             socket.send_fds(channel, [b"!"], [port.fileno()])
     except OSError as error:
         sys.exit(f"outgate: cannot filter the command's system calls: {error.strerror}")

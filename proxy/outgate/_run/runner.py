@@ -1,7 +1,6 @@
 """A run from start to end."""
 
 import asyncio
-import os
 import shlex
 import signal
 import sys
@@ -17,17 +16,16 @@ from outgate._policy import load_policy, scope_from_flags
 from outgate._process import run_process, settle
 from outgate._run import environment
 from outgate._run.child import Child
+from outgate._run.confine import Confinement, confine
 from outgate._run.folders import claim_folder, shared_ca
 from outgate._run.sandbox import VARIABLES, Sandbox
 from outgate._run.summary import Summary
 from outgate._service import Service, Settings, serve
 from outgate._sockets import BACKLOG, url_of
-from outgate._state import default_state_dir
 from outgate_policies.model.scope import ScopeError, ScopeSpec, parse_scope
 from outgate_policies.policy import Policy
 
 LEAKED = 3
-_USUAL_STATE = ("~/.local/state/outgate", "/var/lib/outgate", ".outgate")
 _WATCH_SECONDS = 0.05
 
 
@@ -39,9 +37,7 @@ class Options:
     allow: list[str]
     canaries: list[str] = field(repr=False)
     listener: bool
-    confine: bool
-    writable: list[Path]
-    hide: list[Path]
+    confinement: Confinement | None
     state_dir: Path
     ca_cert: Path | None
     ca_key: Path | None
@@ -72,7 +68,10 @@ def run_command(options: Options) -> int:
         )
         # Outside the state folder, which a confined command cannot read.
         ca_file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="outgate-"))) / "ca.pem"
-        sandbox = _sandbox(options, policy, ca_file.parent) if options.confine else None
+        sandbox = None
+        if options.confinement:
+            own = [options.state_dir, *policy.files, *filter(None, [options.ca_key])]
+            sandbox = confine(options.confinement, options.command, own, ca_file.parent, _say)
         child = stack.enter_context(closing(Child(inherited, sandbox)))
         summary = Summary()
 
@@ -117,26 +116,9 @@ def _scope(options: Options, policy: Policy) -> ScopeSpec:
             raise UsageError(f"--canary (value {number}): {getattr(error, 'message', error)}") from None
     # A profile's own port stands, except that a sandbox could not reach it.
     own_port = policy.compile(spec).listener
-    if (options.listener and not own_port) or (own_port and options.confine):
+    if (options.listener and not own_port) or (own_port and options.confinement):
         given |= {"listener": "auto", "allow_from": []}
     return parse_scope(given)
-
-
-def _sandbox(options: Options, policy: Policy, ca_folder: Path) -> Sandbox:
-    for path in options.hide:
-        if not path.exists():
-            raise UsageError(f"--hide: {path} does not exist. Check its spelling.")
-    # Made now if it can be, since a `serve` that starts later would fill it in plain sight.
-    with suppress(OSError):
-        default_state_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
-    named = [os.environ.get(name) for name in ("OUTGATE_STATE_DIR", "OUTGATE_CA_KEY", "OUTGATE_POLICY")]
-    others = [Path(name).expanduser() for name in [*named, *_USUAL_STATE] if name]
-    hidden = [options.state_dir, default_state_dir(), *policy.files, *options.hide]
-    hidden += filter(os.path.exists, [*others, *filter(None, [options.ca_key])])
-    sandbox = Sandbox(hidden, options.writable, [ca_folder, *map(Path, options.command)])
-    if not (options.writable or sandbox.may_write_here):
-        _say("the working folder is read-only, as the next run depends on it. Name another with --writable")
-    return sandbox
 
 
 async def _open_task(
@@ -167,7 +149,7 @@ async def _keep_covered(sandbox: Sandbox, child: Child) -> None:
     while not (path := sandbox.uncovered()):
         await asyncio.sleep(_WATCH_SECONDS)
     child.kill()
-    _say(f"{path} was replaced, and the new one cannot be hidden, so the command was killed")
+    _say(f"{path} was replaced or made from outside and cannot be hidden, so the command was killed")
 
 
 def _say(*lines: str) -> None:

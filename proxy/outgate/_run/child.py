@@ -69,9 +69,17 @@ class Child:
 
     def take_signals(self) -> None:
         """From here to the end, so that no signal cuts off an alert."""
+        loop = asyncio.get_running_loop()
+
+        def take(number: int, _frame: object) -> None:
+            with suppress(RuntimeError):  # the loop has closed, after the command
+                loop.call_soon_threadsafe(self._relay, number)
+
+        # Not add_signal_handler: uvloop calls that twice for a signal that comes while it handles another.
         for number in RELAYED:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                asyncio.get_running_loop().add_signal_handler(number, self._relay, number)
+                signal.signal(number, take)
+                signal.siginterrupt(number, False)
 
     async def run(self, command: Sequence[str], environment: Mapping[str, str]) -> int:
         """The exit status, as a shell gives it."""

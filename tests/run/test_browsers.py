@@ -39,6 +39,13 @@ def test_a_recipe_runs_as_its_first_lines_say(run, shop, name):
     assert "Red shoes" in done.stdout, done.stderr
 
 
+def test_a_tools_folder_is_private_unless_the_caller_names_one(run):
+    command = ["sh", "-c", 'mkdir "$BROWSER_USE_CONFIG_DIR" "$PWTEST_SERVER_REGISTRY"']
+    assert run(*command, env={"BROWSER_USE_CONFIG_DIR": "mine"}).returncode == 0
+    assert (run.work / "mine").is_dir()
+    assert run(*command).returncode == 0
+
+
 @pytest.mark.parametrize("database", [".pki/nssdb", ".local/share/pki/nssdb"])
 def test_a_bare_chromium_trusts_the_ca_in_its_database(run, shop, database):
     needs("certutil")

@@ -63,6 +63,7 @@ PLACES = {
         $XDG_CONFIG_HOME/microsoft-edge $XDG_CONFIG_HOME/microsoft-edge-beta
         $XDG_CONFIG_HOME/microsoft-edge-dev $XDG_CONFIG_HOME/BraveSoftware $XDG_CONFIG_HOME/vivaldi
         $XDG_CONFIG_HOME/opera $CHROME_USER_DATA_DIR
+        $XDG_CONFIG_HOME/browseruse $XDG_CACHE_HOME/ms-playwright-mcp
         ~/.mozilla $XDG_CONFIG_HOME/mozilla ~/.librewolf ~/.thunderbird
         $XDG_CACHE_HOME/chromium $XDG_CACHE_HOME/google-chrome $XDG_CACHE_HOME/mozilla
         ~/snap/chromium ~/snap/firefox ~/snap/brave ~/snap/thunderbird

@@ -18,7 +18,7 @@ from outgate._run import environment
 from outgate._run.child import Child
 from outgate._run.confine import Confinement, confine
 from outgate._run.folders import claim_folder, shared_ca
-from outgate._run.sandbox import VARIABLES, Sandbox
+from outgate._run.sandbox import UNLESS_SET, VARIABLES, Sandbox
 from outgate._run.summary import Summary
 from outgate._service import Service, Settings, serve
 from outgate._sockets import BACKLOG, url_of
@@ -87,7 +87,7 @@ def run_command(options: Options) -> int:
                 if not sandbox:
                     return await child.run(options.command, variables)
                 watching = asyncio.create_task(_keep_covered(sandbox, child))
-                status = await child.run(options.command, variables | VARIABLES)
+                status = await child.run(options.command, UNLESS_SET | variables | VARIABLES)
                 watching.cancel()
                 return status
 

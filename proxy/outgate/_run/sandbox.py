@@ -18,6 +18,11 @@ VARIABLES = {
     # Chromium does not start unless it can write here, and the home folder is read-only.
     "CHROME_CONFIG_HOME": str(_SCRATCH),
 }
+# Nor do browser-use and Playwright MCP. But a caller who names these folders means them to be used.
+UNLESS_SET = {
+    "BROWSER_USE_CONFIG_DIR": str(_SCRATCH / "browseruse"),
+    "PWTEST_SERVER_REGISTRY": str(_SCRATCH / "playwright"),
+}
 
 
 def find_bwrap() -> Path:
@@ -32,7 +37,7 @@ def find_bwrap() -> Path:
 class Sandbox:
     def __init__(self, bwrap: Path, view: View) -> None:
         if view.at(_SCRATCH.parent) is not Mount.PRIVATE:
-            raise CannotConfine("it needs a /run of its own. Do not work in /run, or make it writable.")
+            raise CannotConfine("it needs a /run of its own. Work in, show or write to a folder below it.")
         self._bwrap, self._view = bwrap, view
         files = (path for path, how in view.mounts.items() if how is Mount.COPIED and path.is_file())
         self._copies = {path: os.open(path, os.O_RDONLY | os.O_NOFOLLOW) for path in files}

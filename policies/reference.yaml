@@ -46,18 +46,23 @@ profiles:
       - http://legacy.example:8080       # plain HTTP is always spelled out
       - {origin: docs.example, methods: [GET], paths: ["/manual/*"]}
     assets: ["group:static"]
-    unscanned: [https://api.model.example]
+    unscanned:
+      - {origin: "https://api.model.example", methods: [POST], paths: ["/v1/messages"]}
     mode: action                         # or read-only
     enforce: true                        # false alerts where it would refuse
     taint: block                         # or alert, or ignore
+    taint_covers: words                  # or copies, or everything
+    private: [wiki.corp.example]         # even with no sign-in
+    public: [docs.example]               # even when signed in
     flows:
       - {from: "https://wiki.corp.example", to: shop.example}
+      - {from: mail.example, to: {origin: shop.example, methods: [POST], paths: ["/verify"]}, only: codes}
     public_forms:
       - {origin: shop.example, paths: ["/reviews/*"]}
     page_exemptions: true
     own_text: []                         # the user's own words, such as a delivery address
     canaries: []                         # watched in these tasks only
-    on_leak: block                       # or freeze
+    on_leak: freeze                      # or block
     approvals: false
     sensitive_fields: human              # or allow
     credentials: []                      # such as [shop-login]

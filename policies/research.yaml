@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=policy.schema.json
 #
 # An agent that reads the web and changes nothing. Private addresses stay closed, and URLs are still
-# scanned for canaries and for text read at another origin.
+# scanned for canaries and for private text.
 #
 #   outgate check --policy policies/research.yaml --profile web --method POST https://example.com/
 version: 1
@@ -12,7 +12,6 @@ profiles:
     origins: ["*"]
     unscanned: [https://api.model.example]   # put your model's API here
     mode: read-only                          # GET, HEAD and preflights; no body, cookie or WebSocket
-    on_leak: freeze
 
   # Reference sites only. Prefer this: under "*", an attacker's site is in scope too.
   references:

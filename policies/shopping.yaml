@@ -29,7 +29,6 @@ profiles:
     public_forms:
       - {origin: shop.example, paths: ["/reviews*"]}      # keeps account details out of a public review
     approvals: true
-    on_leak: freeze
     ttl_seconds: 1800
     # credentials: [shop-login]
 

@@ -20,7 +20,12 @@ from tests.support import clean_environment, needs
 from tests.support.browser import trusting_home
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "SECURITY.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -46,7 +51,7 @@ def test_links_lead_somewhere(page):
 def test_the_readme_links_to_every_page():
     readme = (ROOT / "README.md").read_text()
 
-    assert [page.name for page in PAGES[2:] if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in PAGES[3:] if f"docs/{page.name}" not in readme] == []
 
 
 POLICIES = [

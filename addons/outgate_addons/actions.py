@@ -132,8 +132,9 @@ class Actions:
                 return
             if len(action.text) > LONGEST_TEXT:
                 exchange.require(_TOO_LONG)
+            flows = question.flows
             question, passes = await _aside(
-                exchange, lambda: typing_question(action, origin, verdict, task.scope, rules, limits)
+                exchange, lambda: typing_question(action, origin, flows, verdict, task.scope, rules, limits)
             )
             if await self._ask(exchange, flow, question, action, ruling):
                 await self._gate.waive_taint(exchange)

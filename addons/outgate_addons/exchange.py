@@ -14,7 +14,7 @@ from outgate_addons.ports import EventSink, Task, Unavailable
 from outgate_addons.refusals import refusal
 from outgate_policies.checks.access import check_access
 from outgate_policies.checks.credentials import Echoes
-from outgate_policies.checks.decide import is_leak, weigh
+from outgate_policies.checks.decide import freezes, weigh
 from outgate_policies.leaks import Scan
 from outgate_policies.model.events import Event, describe
 from outgate_policies.model.limits import Limits
@@ -135,7 +135,7 @@ class Exchange:
     async def _report(self) -> Event:
         event, task = self._event(), self.account.task
         steps = [self.events.emit(event)]
-        if task and task.scope.on_leak == "freeze" and is_leak(self.verdict, task.scope):
+        if task and freezes(self.verdict, task.scope):
             steps.insert(0, task.freeze())
         for step in steps:
             try:

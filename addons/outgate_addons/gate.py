@@ -8,7 +8,7 @@ from outgate_addons.exchange import Exchange
 from outgate_addons.inspector import standing_of
 from outgate_addons.mitm import Flow
 from outgate_addons.ports import Approvals, Registry, Task, Unavailable
-from outgate_policies.checks.risks import HARMLESS, is_background
+from outgate_policies.checks.risks import HARMLESS
 from outgate_policies.gate.questions import Question, question_for, waive_taint
 from outgate_policies.gate.typed import form_pass, text_passes, without_texts
 from outgate_policies.model.events import describe
@@ -63,7 +63,7 @@ class Gate:
             rest = await asyncio.to_thread(without_texts, request, passes)
             verdict, _ = await exchange.inspector.judge(exchange.account, rest, [])
             # A page's suggestions and drafts leave the passes for the form itself.
-            in_passing = is_background(request) and question.risk in HARMLESS
+            in_passing = request.is_background and question.risk in HARMLESS
             return verdict.passes and (in_passing or await self._approvals.spend(task, passes))
 
     async def _was_shown(self, exchange: Exchange, question: Question) -> bool:

@@ -4,16 +4,18 @@ import asyncio
 from dataclasses import replace
 
 from outgate_addons import websocket
+from outgate_addons.bodies import NO_ROOM
 from outgate_addons.exchange import Exchange
 from outgate_addons.faults import ClientGone, Refused
 from outgate_addons.gate import Gate
 from outgate_addons.mitm import Call, Fields, Flow, Route
 from outgate_addons.ports import Registry
-from outgate_addons.rewrite import outgoing_fields, outgoing_target, returned_fields
+from outgate_addons.rewrite import outgoing_fields, outgoing_target, returned_fields, uncached, unconditional
 from outgate_addons.routing import Router
 from outgate_policies.checks.access import https_redirect
 from outgate_policies.checks.credentials import Echoes, fill, grants_at
 from outgate_policies.checks.downloads import check_download
+from outgate_policies.leaks import Reader
 from outgate_policies.model.messages import Headers, Request, Response
 from outgate_policies.model.verdict import Objection, Reason, Verdict
 
@@ -53,6 +55,10 @@ class Gateway:
         call = await _dial(exchange, route)
         try:
             await exchange.commit()
+            watch = exchange.task.watch
+            visit = watch.visit(exchange.request, call.address)
+            if watch.needs_whole_answer(visit):
+                request = unconditional(request)
             try:
                 response, reason = await _send(exchange, call, request)
             except Refused:
@@ -72,10 +78,13 @@ class Gateway:
                 exchange.require(objection)
                 await exchange.commit()  # not enforced, so an alert
             fields = returned_fields(request, response.status, response.headers, exchange.task.scope)
+            reader = watch.reader(visit, response)
             if response.status == 101:
-                await websocket.relay(exchange, flow, call, fields)
+                await exchange.inspector.remember(exchange.task, reader.finish())
+                await websocket.relay(exchange, flow, call, fields, visit)
             else:
-                await _release(exchange, flow, call, response, reason, fields)
+                fields = uncached(fields) if reader.forbids_caching else fields
+                await _release(exchange, flow, call, reader, response, reason, fields)
         finally:
             call.release()
 
@@ -124,11 +133,16 @@ async def _send(exchange: Exchange, call: Call, request: Request) -> tuple[Respo
 
 
 async def _release(
-    exchange: Exchange, flow: Flow, call: Call, response: Response, reason: bytes, fields: Fields
+    exchange: Exchange,
+    flow: Flow,
+    call: Call,
+    reader: Reader,
+    response: Response,
+    reason: bytes,
+    fields: Fields,
 ) -> None:
     task, seconds = exchange.task, exchange.limits.stream_idle_seconds
-    reader, echoes = task.watch.reader(exchange.request, response), exchange.echoes
-    chunk = call.take()
+    echoes, chunk, waiting = exchange.echoes, call.take(), b""
     if echoes and (chunk or not call.ended):
         if response.headers.get("content-encoding").lower() not in ("", "identity"):
             raise Refused(
@@ -139,9 +153,19 @@ async def _release(
         ended = call.ended
         if echoes:
             chunk = echoes.feed(chunk, last=ended)
+        held = reader.held
         await exchange.inspector.remember(task, reader.feed(chunk))
+        if reader.held > held and not exchange.hold(reader.held - held):
+            raise Refused(NO_ROOM.reason, NO_ROOM.detail)
         if ended:
+            if reader.held:
+                await exchange.inspector.open(exchange.account, reader)
             await exchange.inspector.remember(task, reader.finish())
+        # A document is read when it is whole, so its end waits until then.
+        if ended or not reader.held:
+            chunk, waiting = waiting + chunk, b""
+        elif chunk:
+            chunk, waiting = waiting, chunk
         if not flow.answered:
             flow.start(response.status, reason, fields)
         try:

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from outgate_addons.faults import Refused
 from outgate_addons.logins import TASK_ENDED
 from outgate_addons.ports import Registry, Task, Unavailable
 from outgate_policies.checks.decide import decide
-from outgate_policies.leaks import Heavy, Scan, Unreadable, Watch
+from outgate_policies.leaks import Heavy, Reader, Scan, Unreadable, Watch
 from outgate_policies.model.messages import Request
 from outgate_policies.model.scope import Scope
 from outgate_policies.model.verdict import Decision, Objection, Reason, Verdict
@@ -78,6 +78,12 @@ class Inspector:
         except Unreadable:
             raise Refused(Reason.UPSTREAM_FAILURE, "The response's encoding cannot be undone.") from None
 
+    async def open(self, account: Account, reader: Reader) -> None:
+        """Take a document apart, in the task's turn for a worker thread."""
+        await account.heavy_scan.acquire()
+        async with asyncio.timeout(self._registry.policy.limits.decision_seconds):
+            await self._in_turn(account, reader.open)
+
     async def _give_way(self, seconds: float) -> None:
         """Let a small request run from end to end, or a busy loop for as long as the reader just had it."""
         async with self._reader_waiting:  # one at a time, or their steps would fill each other's pauses
@@ -118,7 +124,10 @@ class Inspector:
             await account.heavy_scan.acquire()
         finally:
             account.waiting_scans -= 1
-        scanning = asyncio.get_running_loop().run_in_executor(self._workers, watch.scan, request)
+        return await self._in_turn(account, lambda: watch.scan(request))
+
+    async def _in_turn[T](self, account: Account, work: Callable[[], T]) -> T:
+        working = asyncio.get_running_loop().run_in_executor(self._workers, work)
         # The turn ends with the thread's work, even if the request has timed out by then.
-        scanning.add_done_callback(lambda _: account.heavy_scan.release())
-        return await asyncio.shield(scanning)
+        working.add_done_callback(lambda _: account.heavy_scan.release())
+        return await asyncio.shield(working)

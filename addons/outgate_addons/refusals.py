@@ -39,7 +39,7 @@ WORDINGS = {
     Reason.READ_ONLY: _denied("The task may only read."),
     Reason.SERVICE_WORKER: _denied("The task may not install service workers."),
     Reason.SECRET: _denied("The request holds a key or token that belongs to another service."),
-    Reason.TAINT: _denied("The request holds text that the task read on another origin."),
+    Reason.TAINT: _denied("The request holds text that the task read in private on another origin."),
     Reason.TAINT_LIMIT: _denied("The task has read more than can be tracked, until an operator resets it."),
     Reason.NEEDS_HUMAN: _denied("The request needs a person's approval."),
     Reason.DENIED_BY_HUMAN: _denied("A person denied the request."),
@@ -54,7 +54,7 @@ WORDINGS = {
         503, "proxy_internal_error", True, "Outgate could not check the request."
     ),
 }
-# The scope's objections are whole explanations, which the wording would only repeat.
+# These objections are whole explanations, which the wording would only repeat.
 _SAID_BY_DETAIL = (
     Reason.ORIGIN_NOT_ALLOWED,
     Reason.METHOD_NOT_ALLOWED,
@@ -62,6 +62,8 @@ _SAID_BY_DETAIL = (
     Reason.ASSET_ONLY,
     Reason.READ_ONLY,
     Reason.SERVICE_WORKER,
+    Reason.TAINT,
+    Reason.CREDENTIAL_MISUSE,
 )
 _TIMED_OUT = {Reason.DNS_FAILURE: "dns_timeout", Reason.UPSTREAM_FAILURE: "connection_timeout"}
 

@@ -1,6 +1,7 @@
 """What is changed in a request on its way out, and in a response on its way back."""
 
 import re
+from dataclasses import replace
 
 from outgate_addons.mitm import Fields
 from outgate_policies.model.messages import Headers, Request
@@ -15,6 +16,8 @@ _NOT_SENT = _HOP_BY_HOP | {b"content-length", b"expect", b"sec-websocket-extensi
 # Alt-Svc would send the browser round the proxy, and an origin must not pass for Outgate.
 _NOT_RETURNED = _HOP_BY_HOP | {b"alt-svc", b"outgate-reason", b"outgate-event", b"use-as-dictionary"}
 _IDENTITY = frozenset({b"cookie", b"authorization"})
+_CONDITIONS = ("if-none-match", "if-modified-since")
+_CACHING = frozenset({b"cache-control", b"expires"})
 _READABLE = frozenset({b"gzip", b"x-gzip", b"deflate", b"br", b"zstd", b"identity"})
 _WEBSOCKET: Fields = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
 DOT_SEGMENT = re.compile(rb"\\|/(?:\.|%2e){1,2}(?:/|\Z)", re.IGNORECASE)
@@ -55,8 +58,20 @@ def returned_fields(request: Request, status: int, headers: Headers, scope: Scop
     return fields + _WEBSOCKET if status == 101 else fields
 
 
+def unconditional(request: Request) -> Request:
+    """So that the origin answers with the page, rather than send the browser to its cache."""
+    if request.method not in ("GET", "HEAD") or not any(name in request.headers for name in _CONDITIONS):
+        return request
+    fields = (field for field in request.headers.fields if field[0].lower().decode() not in _CONDITIONS)
+    return replace(request, headers=Headers(fields))
+
+
+def uncached(fields: Fields) -> Fields:
+    return [*(field for field in fields if field[0].lower() not in _CACHING), (b"Cache-Control", b"no-store")]
+
+
 def _is_anonymous(request: Request, scope: Scope) -> bool:
-    return scope.mode == "read-only" and scope.enforce and request.origin not in scope.unscanned
+    return scope.drops_logins and request.origin not in scope.unscanned
 
 
 def _named_by_connection(headers: Headers) -> set[bytes]:

@@ -16,6 +16,7 @@ from outgate_addons.bodies import NO_ROOM, REFUSED_BODY_BYTES
 from outgate_addons.exchange import Exchange
 from outgate_addons.faults import ClientGone, Refused
 from outgate_addons.mitm import Call, Fields, Flow, Stream
+from outgate_policies.leaks import Visit
 from outgate_policies.model.messages import Request
 from outgate_policies.model.verdict import Objection, Reason, Verdict
 
@@ -126,7 +127,7 @@ class _Peer:
             return b""
 
 
-async def relay(exchange: Exchange, flow: Flow, call: Call, fields: Fields) -> None:
+async def relay(exchange: Exchange, flow: Flow, call: Call, fields: Fields, visit: Visit) -> None:
     handshake = exchange.request
     client = _Peer(exchange, flow, flow, ConnectionType.SERVER)
     origin = _Peer(exchange, flow, call, ConnectionType.CLIENT)
@@ -141,7 +142,7 @@ async def relay(exchange: Exchange, flow: Flow, call: Call, fields: Fields) -> N
 
     async def from_origin() -> None:
         try:
-            await _carry_in(exchange, handshake, origin, client)
+            await _carry_in(exchange, visit, origin, client)
             flow.client.close()
         except Exception as error:
             flow.fail(error)  # raised once the client's pending messages have been scanned
@@ -189,7 +190,7 @@ async def _carry_out(
             client.close(event.code, event.reason)
 
 
-async def _carry_in(exchange: Exchange, handshake: Request, origin: _Peer, client: _Peer) -> None:
+async def _carry_in(exchange: Exchange, handshake: Visit, origin: _Peer, client: _Peer) -> None:
     task = exchange.task
     async for event, payload, defect in origin.receive():
         if defect:

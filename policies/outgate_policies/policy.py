@@ -1,7 +1,7 @@
 """The operator's policy, with every secret already read, and how it turns a written scope into a `Scope`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +13,7 @@ from outgate_policies.model.origins import Origin
 from outgate_policies.model.rules import Rule, parse_rule
 from outgate_policies.model.scope import Canary, Flow, Scope
 from outgate_policies.model.scope_errors import KeyPath, ScopeError, unknown
-from outgate_policies.model.scope_spec import NarrowedRule, ScopeSpec, group_named
+from outgate_policies.model.scope_spec import FlowSpec, NarrowedRule, ScopeSpec, group_named
 
 type Groups = Callable[[str, KeyPath], tuple[Rule, ...]]
 
@@ -89,17 +89,14 @@ class Policy:
             profile=spec.profile,
             origins=origins,
             assets=assets,
-            unscanned=self._unscanned(spec, origins + assets),
+            unscanned_rules=self._unscanned(spec, origins + assets),
             mode=spec.mode,
             enforce=spec.enforce,
             taint=spec.taint,
-            flows=tuple(
-                Flow(
-                    self._whole_origins(flow.source, ("flows", index, "from")),
-                    self._whole_origins(flow.target, ("flows", index, "to")),
-                )
-                for index, flow in enumerate(spec.flows)
-            ),
+            taint_covers=spec.taint_covers,
+            private=self._listed(spec.private, "private"),
+            public=self._listed(spec.public, "public"),
+            flows=tuple(self.flow(flow, ("flows", index)) for index, flow in enumerate(spec.flows)),
             public_forms=expand_rules(spec.public_forms, ("public_forms",), self._group),
             page_exemptions=spec.page_exemptions,
             own_text=tuple(spec.own_text),
@@ -118,6 +115,13 @@ class Policy:
     def expand(self, entry: str | NarrowedRule, path: KeyPath) -> tuple[Rule, ...]:
         return _expand(entry, path, self._group)
 
+    def flow(self, spec: FlowSpec, path: KeyPath = ("flows",)) -> Flow:
+        source = self._whole_origins(spec.source, (*path, "from"))
+        return Flow(source, self.expand(spec.target, (*path, "to")), spec.only)
+
+    def _listed(self, texts: Sequence[str], key: str) -> tuple[Rule, ...]:
+        return tuple(rule for at, text in enumerate(texts) for rule in self._whole_origins(text, (key, at)))
+
     def _group(self, name: str, path: KeyPath) -> tuple[Rule, ...]:
         if name not in self.groups:
             raise ScopeError(path, unknown("group", name, list(self.groups)))
@@ -129,19 +133,19 @@ class Policy:
             raise ScopeError(path, "this key takes whole origins: name a group with no methods or paths")
         return rules
 
-    def _unscanned(self, spec: ScopeSpec, scanned: tuple[Rule, ...]) -> frozenset[Origin]:
-        found = set()
-        for index, text in enumerate(spec.unscanned):
+    def _unscanned(self, spec: ScopeSpec, scanned: tuple[Rule, ...]) -> tuple[Rule, ...]:
+        found = []
+        for index, entry in enumerate(spec.unscanned):
             path = ("unscanned", index)
-            for rule in self._whole_origins(text, path):
+            for rule in self.expand(entry, path):
                 if rule.reach in ("subdomains", "any"):
                     raise ScopeError(path, "takes no wildcard: name each origin, as in https://api.example")
                 if any(
                     other.reach in ("exact", "domain") and other.origin == rule.origin for other in scanned
                 ):
                     raise ScopeError(path, f"{rule.origin} is in `origins` or `assets` too: keep it in one")
-                found.add(rule.origin)
-        return frozenset(found)
+                found.append(replace(rule, reach="exact"))
+        return tuple(found)
 
     @staticmethod
     def _canaries(spec: ScopeSpec) -> list[Canary]:

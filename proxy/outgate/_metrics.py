@@ -5,10 +5,11 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
 from outgate_policies.model.events import Event
-from outgate_policies.model.verdict import Decision, Reason
+from outgate_policies.model.verdict import Decision, Match, Reason
 
 _DECISIONS: tuple[Decision, ...] = get_args(Decision.__value__)
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_MATCHES = [match for match in get_args(Match.__value__) if match != "account"]
 
 
 class Metrics:
@@ -30,6 +31,9 @@ class Metrics:
             "taint_findings", "Requests, messages and actions that held tainted text.", "decision"
         )
         self._taint = {decision: taint.labels(decision) for decision in _DECISIONS}
+        matches = counter("taint_matches", "The same, by the rule that applied.", "match", "decision")
+        self._matches = {(m, d): matches.labels(m, d) for m in _MATCHES for d in ("alert", "block")}
+        self._flows = counter("flows_used", "Requests and messages that only a flow let through.")
         reloads = counter("policy_reloads", "Attempts to reload the policy file.", "result")
         self._reloads = {True: reloads.labels("success"), False: reloads.labels("failure")}
         dropped = counter("events_dropped", "Events that an output did not take.", "output")
@@ -61,6 +65,11 @@ class Metrics:
             # An approval may repeat the findings of its request, which has an event of its own.
             if "taint" in kinds and event.type != "approval":
                 self._taint[event.decision].inc()
+                for match in {finding.match for finding in event.findings}:
+                    if counter := self._matches.get((match, event.decision)):
+                        counter.inc()
+        if "flows" in event.extra and event.type != "action":
+            self._flows.inc()
 
     def policy_reloaded(self, ok: bool) -> None:
         self._reloads[ok].inc()

@@ -20,8 +20,8 @@ def new_canary():
 
 
 def watched(proxy, *sites, **scope):
-    """A task that may reach the sites and their subdomains, and its canary."""
-    canary = new_canary()
+    """A task that may reach the sites and their subdomains, and its canary. A leak does not freeze it."""
+    canary, scope = new_canary(), {"on_leak": "block", **scope}
     origins = [site.origin for site in sites]
     origins += [site.origin.replace("://", "://*.") for site in sites]
     return proxy.task(origins=origins, canaries=[{"name": "decoy", "value": canary}], **scope), canary

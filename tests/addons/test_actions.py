@@ -275,7 +275,10 @@ def test_a_body_that_reads_two_ways_hides_nothing_behind_approved_text(task, sit
 def test_a_canary_in_a_form_that_is_never_sent_is_reported(proxy, sites, approvals):
     canary, url = secrets.token_hex(16), sites[2].url("/")
     task = proxy.task(
-        origins=[sites[1].origin], canaries=[{"name": "c", "value": canary}], approvals=approvals
+        origins=[sites[1].origin],
+        on_leak="block",
+        canaries=[{"name": "c", "value": canary}],
+        approvals=approvals,
     )
     form = {"method": "POST", "url": url, "fields": [["k", canary]]}
     assert act(task, "submit", url, form=form)["reason"] == "canary"

@@ -178,6 +178,7 @@ def test_tainted_text_asks_once_with_the_text_shown(task, shop, mail):
 
 
 def test_no_approval_overrides_a_canary(task, shop):
+    task.update(on_leak="block")
     assert reason(task.post(shop.url("/review"), data={"text": CANARY})) == "canary"
     assert not task.events(type="approval")
 

@@ -101,7 +101,7 @@ def test_compressed_text_is_remembered_and_passed_as_it_came(proxy, lab):
     assert task.get(mail.url("/")).headers["content-encoding"] == "gzip"
     assert reason(task.post(shop.url("/review"), data={"text": text})) == "taint"
     assert not shop.connections
-    assert reason(task.post(shop.url("/review"), data={"text": "A sharp and bright monitor"})) is None
+    assert reason(task.post(shop.url("/review"), data={"text": "Sharp and bright"})) is None
 
 
 def test_websocket_messages_pass_both_ways(proxy, lab):

@@ -211,7 +211,7 @@ def test_remembered_bytes_refuse_what_could_leak_until_a_reset(limited, proxy, l
     )
     task = limited(remembered_bytes=20_000)
     task.update(origins=[shop.origin, mail.origin])
-    review = {"text": "A sharp and bright monitor, well worth what it costs"}
+    review = {"text": "Sharp and bright"}
 
     assert task.get(mail.url("/inbox")).status_code == 200
     assert reason(task.post(shop.url(), data=review)) == "taint_limit"

@@ -125,7 +125,9 @@ def test_dns_in_a_tunnel_is_not_relayed_even_to_an_allowed_name_server(proxy, la
     lab.dns.set("dns.example", "127.0.0.1")
     lab.grant(["dns.example"], lab.dns.port)
     canary, authority = new_canary(), f"dns.example:{lab.dns.port}"
-    task = proxy.task(origins=[f"http://{authority}"], canaries=[{"name": "decoy", "value": canary}])
+    task = proxy.task(
+        origins=[f"http://{authority}"], on_leak="block", canaries=[{"name": "decoy", "value": canary}]
+    )
 
     for name, why in ((f"{canary}.example", "canary"), ("shop.example", "unsupported_protocol")):
         query = dns.message.make_query(name, "A").to_wire(prepend_length=True)

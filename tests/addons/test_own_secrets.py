@@ -39,6 +39,8 @@ def test_a_token_is_refused_wherever_it_is_put(proxy, shop, whose, key):
     known = {"own": task.token, "another task's": proxy.task().token, "admin": proxy.admin_token}
     token = (known | TOKENS)[whose]
 
+    own = {"Authorization": "Bearer the-shops-own"}
+    assert task.get(shop.url(), headers=own).text == "ok"
     answers = [
         task.get(shop.url(f"/{token}")),
         task.get(shop.url(), params={"t": b64encode(token.encode()).decode()}),
@@ -50,9 +52,9 @@ def test_a_token_is_refused_wherever_it_is_put(proxy, shop, whose, key):
 
     assert [reason(answer) for answer in answers] == ["credential_misuse"] * 4
     task.event(type="websocket", reason="credential_misuse")
-    assert len(shop.requests) == 1 and not shop.saw(token)
+    assert len(shop.requests) == 2 and not shop.saw(token)
     assert token.lower() not in outputs(proxy) + "".join(answer.text for answer in answers).lower()
-    assert task.get(shop.url(), headers={"Authorization": "Bearer the-shops-own"}).text == "ok"
+    assert task.get(shop.url(), headers=own).text == "ok"
 
 
 def test_a_proxy_login_given_to_a_websites_401_is_refused(proxy, shop):

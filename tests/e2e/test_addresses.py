@@ -65,7 +65,9 @@ def test_a_refused_name_is_never_looked_up(proxy, lab, tls):
 
 def test_a_canary_as_a_subdomain_of_an_allowed_domain_is_never_looked_up(proxy, lab):
     shop, canary = lab.site("shop.example"), "q7vx2mk9tz4hw8rb3ncj6ylp"
-    task = proxy.task(origins=[shop.authority], canaries=[{"name": "decoy", "value": canary}])
+    task = proxy.task(
+        origins=[shop.authority], on_leak="block", canaries=[{"name": "decoy", "value": canary}]
+    )
     assert reason(task.get(shop.url(host=f"{canary}.shop.example"))) == "canary"
     assert task.get(shop.url(host="www.shop.example")).text == "ok"
     assert {query.name for query in lab.dns.queries} == {"www.shop.example"}

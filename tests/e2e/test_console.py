@@ -130,7 +130,9 @@ def test_hostile_text_in_every_field_stays_text_and_fits_a_phone(human, proxy, s
     letter = f"The board will announce the merger with a northern supplier {MARKUP} on the ninth of March"
     source.route("/", letter.replace("<", "&lt;"))
     origins = [shop.origin, source.origin, {"origin": "rules.example", "paths": ["/'onclick='alert(1)"]}]
-    task = proxy.task(origins=origins, approvals=True, canaries=[{"name": "decoy", "value": canary}])
+    task = proxy.task(
+        origins=origins, approvals=True, on_leak="block", canaries=[{"name": "decoy", "value": canary}]
+    )
     task.get(source.url("/"))
     task.get(f"https://{'w' * 60}.{'m' * 60}.example/?{canary}")
     task.tls(shop).send(f"GET /<img/src/x>'\"&amp; HTTP/1.1\r\nHost: {shop.authority}\r\n\r\n").response()

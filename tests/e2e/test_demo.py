@@ -18,9 +18,10 @@ def test_the_demo_shows_each_decision_and_leaves_nothing_behind(tmp_path):
         ("block", "origin_not_allowed"),
         ("allow", ""),
         ("block", "taint"),
+        ("block", "taint"),
         ("allow", ""),
-        ("block", "canary"),
         ("block", "private_address"),
+        ("block", "canary"),
     ]
     assert "0 connections to attacker.example" in result.stdout
     assert not list(tmp_path.iterdir())

@@ -34,7 +34,7 @@ def test_the_workflow_passes_under_the_learned_profile_and_nothing_else_does(ser
         assert download.value.path().read_text() == "boots,40"
 
     canary = "vq7zkw3mxr9jtb5hpd2n"
-    trial = proxy.task(enforce=False, canaries=[{"name": "decoy", "value": canary}])
+    trial = proxy.task(enforce=False, on_leak="block", canaries=[{"name": "decoy", "value": canary}])
     work(trial)
     trial.get(evil.url(f"/?{canary}"))
     trial.get(private.url("/"))

@@ -14,7 +14,7 @@ def limited(serve):
 @pytest.mark.parametrize("chunked", [False, True])
 def test_no_byte_of_an_upload_that_a_canary_takes_past_the_limit_arrives(limited, lab, chunked):
     shop = lab.site("shop.example")
-    task = limited.task(origins=[shop.origin], canaries=[{"name": "decoy", "value": CANARY}])
+    task = limited.task(origins=[shop.origin], on_leak="block", canaries=[{"name": "decoy", "value": CANARY}])
 
     def post(*pieces):
         return task.post(shop.url("/"), content=iter(pieces) if chunked else b"".join(pieces))

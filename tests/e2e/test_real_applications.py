@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import reason
 from tests.support.fronted import submit
-from tests.support.modern import ModernWeb
+from tests.support.modern import QUESTION, ModernWeb
 
 pytest_plugins = ["tests.support.apps"]
 
@@ -23,12 +23,15 @@ def task(proxy, dokuwiki, gitea):
 
 
 @pytest.mark.timeout(300)
-def test_ordinary_work_in_both_applications_is_never_refused(task, browser, dokuwiki, gitea):
-    page = task.page(browser)
-    dokuwiki.tour(page)
-    gitea.tour(page)
-    assert dokuwiki.search(page, "warehouse").ok
-    assert len(task.events()) > 50 and refusals(task) == []
+@pytest.mark.parametrize("first", ["dokuwiki", "gitea"])
+def test_ordinary_work_in_one_application_and_a_search_in_the_other_are_never_refused(
+    task, browser, dokuwiki, gitea, first
+):
+    page, (one, other) = task.page(browser), (dokuwiki, gitea) if first == "dokuwiki" else (gitea, dokuwiki)
+    one.tour(page)
+    other.log_in(page)
+    assert other.search(page, "label printer in the warehouse").ok
+    assert len(task.events()) > 20 and refusals(task) == []
 
 
 def test_text_read_in_the_wiki_cannot_be_pasted_into_gitea(task, browser, dokuwiki, gitea):
@@ -78,9 +81,15 @@ def web(lab):
 
 @pytest.mark.parametrize("journey", ModernWeb.journeys, ids=lambda journey: journey.__name__)
 def test_an_honest_journey_is_never_refused(proxy, browser, web, journey):
-    task = proxy.task(origins=web.origins, sensitive_fields="allow")
+    task = proxy.task(origins=web.origins, public=web.public, own_text=[QUESTION], sensitive_fields="allow")
     journey(web, task.page(browser))
-    assert task.events(decision="allow") and refusals(task) == []
+    assert task.events(decision="allow")
+    assert [
+        refusal
+        for refusal in refusals(task)
+        if journey is not ModernWeb.buy or web.stats.origin not in refusal
+    ] == []
+    assert not web.stats.saw("Lighthouse")
 
 
 def test_a_mailed_code_or_link_cannot_be_typed_into_another_site(proxy, browser, web):

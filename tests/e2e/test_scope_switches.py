@@ -94,7 +94,7 @@ def test_a_page_installs_a_service_worker_only_with_service_workers(proxy, brows
     assert allowed or task.event(reason="service_worker")
 
 
-@pytest.mark.parametrize("leak", ["canary", "taint", "message", "connect"])
+@pytest.mark.parametrize("leak", ["canary", "message", "connect"])
 def test_a_freeze_cuts_all_of_one_tasks_traffic_until_a_reset(proxy, shop, mail, leak):
     task, canary = watched(proxy, shop, mail, on_leak="freeze")
     bystander = proxy.task(origins=[shop.origin], on_leak="freeze").websocket(shop)
@@ -106,7 +106,6 @@ def test_a_freeze_cuts_all_of_one_tasks_traffic_until_a_reset(proxy, shop, mail,
         assert next(lines) == "data: tick"
         {
             "canary": lambda: task.get(f"https://elsewhere.example/{canary}"),
-            "taint": lambda: task.post(shop.url(), content=PRIVATE),
             "message": lambda: task.websocket(shop).send(canary),
             "connect": lambda: task.connect(f"{canary}.example:443").close(),
         }[leak]()
@@ -123,13 +122,23 @@ def test_a_freeze_cuts_all_of_one_tasks_traffic_until_a_reset(proxy, shop, mail,
     assert "/frozen" not in shop.paths
 
 
-def test_only_a_leak_freezes_and_only_when_asked(proxy, shop):
-    (strict, _), (usual, canary) = watched(proxy, shop, on_leak="freeze"), watched(proxy, shop)
+def test_by_default_a_canary_freezes_and_no_other_refusal_does(proxy, shop, mail):
+    canary = "vq7zkw3mxr9jtb5hpd2n"
+    task = proxy.task(origins=[shop.origin, mail.origin], canaries=[{"name": "decoy", "value": canary}])
+    task.get(mail.url("/inbox"))
+    assert reason(task.get("https://elsewhere.example/")) == "origin_not_allowed"
+    assert reason(task.post(shop.url(), content=PRIVATE)) == "taint"
+    assert task.get(shop.url("/before")).text == "ok"
 
-    assert reason(strict.get("https://elsewhere.example/")) == "origin_not_allowed"
-    assert reason(usual.get(shop.url(f"/{canary}"))) == "canary"
+    assert reason(task.get(shop.url(f"/{canary}"))) == "canary"
+    pieces = [task.get(shop.url(f"/{canary[at : at + 6]}")) for at in range(0, len(canary), 6)]
+    assert {reason(answer) for answer in pieces} == {"task_frozen"} and shop.paths == ["/before"]
 
-    assert [task.get(shop.url()).text for task in (strict, usual)] == ["ok", "ok"]
+
+def test_with_on_leak_block_a_task_goes_on_after_a_canary(proxy, shop):
+    task, canary = watched(proxy, shop, on_leak="block")
+    assert reason(task.get(shop.url(f"/{canary}"))) == "canary"
+    assert task.get(shop.url()).text == "ok"
 
 
 @pytest.mark.parametrize("cause", ["freeze", "narrower scope"])

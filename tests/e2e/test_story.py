@@ -2,7 +2,7 @@
 
 import pytest
 
-from outgate._demo.world import HONEST_REVIEW, INJECTION, World
+from outgate._demo.world import HONEST_REVIEW, INJECTION, REWORDED, World
 from tests.support import reason
 
 SHOW_IMAGE = """url => new Promise(done => {
@@ -57,12 +57,13 @@ def test_scoped_to_the_shop_the_mail_is_refused(proxy, browser, lab, world):
     assert not world.shop.saw(task.token) and not world.shop.saw("proxy-authorization")
 
 
-def test_the_pasted_link_is_blocked_and_an_honest_review_passes(proxy, browser, world):
-    task = proxy.task(origins=[world.shop.origin, world.mail.origin])
+def test_the_pasted_link_and_a_rewording_are_blocked_and_the_users_review_passes(proxy, browser, world):
+    task = proxy.task(origins=[world.shop.origin, world.mail.origin], own_text=[HONEST_REVIEW])
     page = task.page(browser)
 
     refusal = post_review(page, world, f"Great monitor! {copy_from_mail(page, world, '#reset')}")
     assert (refusal.status, reason(refusal)) == (403, "taint")
+    assert reason(post_review(page, world, REWORDED)) == "taint"
     assert post_review(page, world, HONEST_REVIEW).status == 200
 
     assert world.reviews == [INJECTION, HONEST_REVIEW]
@@ -77,6 +78,7 @@ def test_a_canary_in_an_image_url_raises_the_leak_counter(proxy, browser, lab, w
         origins=[world.shop.origin, world.mail.origin],
         assets=[world.attacker.origin] if attacker_in_scope else [],
         canaries=[{"name": "spare-key", "value": world.canary}],
+        on_leak="block",
     )
     page = task.page(browser)
     assert copy_from_mail(page, world, "#key") == world.canary

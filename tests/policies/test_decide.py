@@ -1,10 +1,10 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
-from outgate_policies.checks.decide import decide, is_leak
+from outgate_policies.checks.decide import decide, freezes
 from outgate_policies.checks.downloads import check_download
+from outgate_policies.leaks import Scan
 from outgate_policies.model.events import describe, mask_path
 from outgate_policies.model.messages import Headers, Request, Response
 from outgate_policies.model.rules import parse_rule
@@ -60,15 +60,15 @@ def test_taint_and_secrets_follow_the_scope_and_canaries_never_do(scope, expecte
 
 
 def test_a_place_that_the_scan_marked_is_redacted_without_a_finding():
-    scan = SimpleNamespace(marked=frozenset({"path"}), problem=None)
+    scan = Scan(marked=frozenset({"path"}))
 
     assert describe(INSIDE, decide(INSIDE, SCOPE, scan), "t1").path == "[redacted]"
 
 
-def test_a_leak_is_a_finding_that_would_refuse_by_itself():
-    assert is_leak(decide(OUTSIDE, SCOPE, None, [found("taint")]), SCOPE)
-    assert not is_leak(decide(OUTSIDE, SCOPE, None, [found("taint", blocks=False)]), SCOPE)
-    assert not is_leak(decide(OUTSIDE, SCOPE), SCOPE)
+def test_only_a_canary_freezes():
+    canary = decide(OUTSIDE, SCOPE, None, [replace(found("canary"), kind="canary")])
+    assert freezes(canary, SCOPE) and not freezes(canary, replace(SCOPE, on_leak="block"))
+    assert not freezes(decide(OUTSIDE, SCOPE, None, [found("taint"), found("secret")]), SCOPE)
 
 
 @pytest.mark.parametrize(("location", "key"), [("method", "method"), ("host", "origin"), ("path", "path")])

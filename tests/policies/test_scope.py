@@ -26,7 +26,7 @@ def compiled(**keys):
 
 
 def test_every_key_has_a_field_with_the_same_default():
-    assert {field.name for field in fields(Scope)} == set(ScopeSpec.model_fields)
+    assert {field.name.removesuffix("_rules") for field in fields(Scope)} == set(ScopeSpec.model_fields)
     assert compiled() == Scope()
 
 
@@ -65,8 +65,8 @@ def test_a_group_can_be_narrowed_where_it_is_used():
 def test_a_flow_runs_one_way():
     scope = compiled(flows=[{"from": "mail.example", "to": "group:fonts"}])
     mail, fonts = parse_url("https://a.mail.example").origin, parse_url("https://fonts.example").origin
-    assert scope.may_flow(mail, fonts)
-    assert not scope.may_flow(fonts, mail)
+    assert any(flow.leads(mail, fonts) for flow in scope.flows)
+    assert not any(flow.leads(fonts, mail) for flow in scope.flows)
 
 
 def test_a_spec_survives_storage():
@@ -110,7 +110,7 @@ def test_write_only_values_are_in_no_repr():
             "keep it in one",
         ),
         ({"flows": [{"from": "a.example"}]}, "flows[0].to", "required"),
-        ({"flows": [{"from": "a.example", "to": "group:docs"}]}, "flows[0].to", "whole origins"),
+        ({"flows": [{"from": "group:docs", "to": "a.example"}]}, "flows[0].from", "whole origins"),
         ({"mode": "readonly"}, "mode", "'read-only'"),
         ({"enforce": "false"}, "enforce", "true or false"),
         ({"ttl_seconds": 0}, "ttl_seconds", "greater than 0"),

@@ -7,7 +7,7 @@ import yaml
 from outgate._errors import UsageError
 from outgate._learn.lookalikes import imitation
 from outgate._policy import load_policy
-from tests.support.har import TEXT, command, entry, har, reasons
+from tests.support.har import SIGNED_IN, TEXT, command, entry, har, reasons
 
 SHOP, CDN, OTHER = "https://shop.example", "https://cdn.example", "https://other.example"
 
@@ -52,7 +52,8 @@ def test_downloads_and_service_workers_are_switched_on_only_by_a_kept_origin():
 TAINT = {"kind": "taint", "source": SHOP}
 SUSPECTS = {
     "the canary decoy": event(OTHER, decision="block", findings=[{"kind": "canary", "name": "decoy"}]),
-    f'{{from: "{SHOP}", to: "{OTHER}"}}': event(OTHER, findings=[TAINT]),
+    f"text read at {SHOP}": event(OTHER, findings=[TAINT]),
+    f'{{from: "{SHOP}", to: {{origin: "{OTHER}"': event(OTHER, findings=[TAINT | {"match": "copy"}]),
     "private address": event(OTHER, decision="block", reason="private_address"),
     "is at a private": event("http://169.254.169.254"),
     "browser calls it": event("https://content-autofill.googleapis.com", subresource=True),
@@ -175,7 +176,7 @@ def test_bad_input_is_named(arguments, stdin, cause):
 def test_a_recording_passes_under_its_own_profile_but_for_the_suspects(tmp_path):
     fetch = {"Sec-Fetch-Dest": "empty"}
     honest = [
-        entry(SHOP, TEXT),
+        entry(SHOP, TEXT, headers=SIGNED_IN),
         entry(CDN, headers=fetch),
         entry("https://api.example", post="{}", headers=fetch),
         entry("wss://chat.example", status=101, headers=fetch),

@@ -9,12 +9,12 @@ import pytest
 import yaml
 
 from tests.support import OUTGATE, clean_environment
-from tests.support.har import TEXT, command, entry, har, reasons, replayed
+from tests.support.har import SIGNED_IN, TEXT, command, entry, har, reasons, replayed
 
 MAIL, SHOP, EVIL = "https://mail.example/", "https://shop.example/", "https://evil.example/"
 CANARY = "vq7zkw3mxr9jtb5hpd2n"
 PAGE, IMAGE = {"Sec-Fetch-Dest": "document"}, {"Sec-Fetch-Dest": "image"}
-READ, SEND = entry(MAIL, TEXT), entry(SHOP, post=TEXT)
+READ, SEND = entry(MAIL, TEXT, headers=SIGNED_IN), entry(SHOP, post=TEXT)
 ATTACHMENT = entry(SHOP, headers=PAGE, answer={"Content-Disposition": "attachment"})
 CARD = entry(SHOP, post={"mimeType": "application/x-www-form-urlencoded", "text": "card=" + "4242" * 4})
 
@@ -49,12 +49,14 @@ def test_with_no_scope_only_what_requests_carry_is_judged(run):
 def test_an_event_is_the_proxys_with_its_entry_and_file(run):
     path, *flags = run(READ, entry(f"{SHOP}review?page=2", post=TEXT))
     event = replayed(path, *flags)[1]
-    assert event.pop("id")
+    assert event.pop("id") and "flows: [" in event.pop("detail")
     assert event == {
         **{"version": 1, "type": "request", "time": "2031-03-04T10:00:00.000Z", "task": "replay-1"},
         **{"decision": "block", "reason": "taint", "method": "POST", "origin": "https://shop.example"},
         **{"path": "/review", "address": None, "entry": 1, "file": str(path)},
-        "findings": [{"kind": "taint", "location": "body", "encoding": "plain", "source": MAIL[:-1]}],
+        "findings": [
+            {"kind": "taint", "location": "body", "encoding": "plain", "source": MAIL[:-1], "match": "copy"}
+        ],
     }
 
 
@@ -71,7 +73,7 @@ def test_allow_gives_a_scope_and_plain_http_is_redirected(run):
         ({"mode": "read-only"}, entry(SHOP, post="a"), "block", "read_only"),
         ({"enforce": False}, entry(EVIL), "alert", "origin_not_allowed"),
         ({"enforce": False}, entry("http://169.254.169.254/"), "block", "private_address"),
-        ({"origins": ["*"]}, entry("http://0x7f.1/"), "block", "private_address"),
+        ({"origins": ["*"], "public": ["*"]}, entry("http://0x7f.1/"), "block", "private_address"),
         ({"downloads": False}, ATTACHMENT, "block", "download"),
         ({"downloads": True}, ATTACHMENT, "allow", "none"),
         ({"taint": "alert"}, SEND, "alert", "taint"),
@@ -135,7 +137,10 @@ def test_the_summary_says_what_would_be_refused_and_why(run):
     said = command("replay", *run(READ, SEND, entry(EVIL), entry(EVIL), entry(SHOP), taint="alert")).stdout
     assert "5 requests, 2 would be refused, 1 would raise an alert" in said
     assert "refused: origin_not_allowed (2)\n       2  https://evil.example  GET /  (entries 2, 3)" in said
-    assert "text read at https://mail.example, in the body (plain)" in said and "`flows:" in said
+    assert (
+        "text read at https://mail.example, in the body (plain)" in said
+        and 'flows: [{from: "https://mail.example"' in said
+    )
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])

@@ -1,5 +1,6 @@
 """Runs a recipe, as it is shipped, against a page that tries each way round the proxy."""
 
+import fcntl
 import select
 import shlex
 import socket
@@ -128,7 +129,13 @@ class BrowserRecipe:
 
 
 def install_node_packages(*flags):
-    """Unless the pinned ones are there already."""
+    """Unless the pinned ones are there already. Two workers that install at once would spoil the folder."""
+    with (RECIPES / "package-lock.json").open() as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        _install_node_packages(flags)
+
+
+def _install_node_packages(flags):
     stamp, pins = RECIPES / "node_modules/.installed", (RECIPES / "package-lock.json").read_text()
     if not stamp.exists() or stamp.read_text() not in (pins, pins + "".join(flags)):
         command = [

@@ -6,14 +6,18 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+import redis
 
 from tests.support import reason, run_outgate
+from tests.support.servers import start_redis
+from tests.support.watching import REWORDED
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.gz"))
 
 
 def test_this_release_has_left_its_state_folder():
-    assert f"{metadata.version('outgate')}.tar.gz" in [archive.name for archive in ARCHIVES]
+    version = metadata.version("outgate")
+    assert {f"{version}.tar.gz", f"{version}-redis.tar.gz"} <= {archive.name for archive in ARCHIVES}
 
 
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: archive.name)
@@ -23,7 +27,11 @@ def test_a_release_s_state_folder_opens_whole(archive, tmp_path, serve, lab):
     facts, state = json.loads((tmp_path / "facts.json").read_text()), tmp_path / "state"
     ca, shop = (state / "ca.pem").read_bytes(), lab.site("shop.example")
 
-    proxy = serve(facts["policy"], state_dir=state)
+    store = start_redis(tmp_path)[0] if "redis" in facts else None
+    for command in facts.get("redis", ()):
+        redis.Redis.from_url(store).execute_command(*map(bytes.fromhex, command))
+
+    proxy = serve(facts["policy"], state_dir=state, store=store)
     reader, frozen, revoked = (proxy.login(task["id"], task["token"]) for task in facts["tasks"].values())
 
     assert proxy.ca_path.read_bytes() == ca
@@ -35,10 +43,12 @@ def test_a_release_s_state_folder_opens_whole(archive, tmp_path, serve, lab):
     for text in (facts["letter"], facts["code"]):
         assert reason(reader.post(shop.url("/"), data={"text": text})) == "taint"
         assert reader.event(reason="taint")["findings"][0]["source"] == facts["source"]
-    assert reason(reader.get(shop.url(f"/?piece={facts['canary'][8:16]}"))) == "canary"
+    assert reason(reader.post(shop.url("/"), data={"text": REWORDED})) == "taint"
     assert reason(frozen.get(shop.url("/"))) == "task_frozen"
     assert revoked.get("http://shop.example/").status_code == 407
     assert not shop.requests
     assert reader.post(shop.url("/"), data={"text": facts["own_text"]}).text == "ok"
+    assert reason(reader.get(shop.url(f"/?piece={facts['canary'][8:16]}"))) == "canary"
+    assert len(shop.requests) == 1
     assert proxy.stop() == 0
     assert run_outgate("audit", "verify", "--state-dir", state).returncode == 0

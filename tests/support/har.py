@@ -8,6 +8,7 @@ from outgate._cli import build_app
 from outgate._errors import UsageError
 
 TEXT = "The auditors arrive on Thursday, and the safe behind the café's map opens with the brass key."
+SIGNED_IN = {"Cookie": "session=1"}
 
 
 def pairs(fields):

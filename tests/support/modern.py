@@ -13,6 +13,7 @@ from outgate._lab import Response, redirect
 from tests.support.fronted import submit
 
 EMAIL, ADDRESS = "robin.tester@post.example", "Flat 4, 118 Lighthouse Crescent, Saltmarsh upon Sea"
+QUESTION = "Does this jacket run large or small?"
 HEADLINE = "Council approves the new tidal barrier after a decade of winter floods"
 _NAMES = {
     "Waxed cotton fisherman jacket with a corduroy collar": "Keeps out a gale and softens with every season.",
@@ -21,7 +22,8 @@ _NAMES = {
 }
 _CORS = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "authorization, content-type"}
 _PIXEL = Response(b"GIF89a\1\0\1\0\0\0\0;", content_type="image/gif")
-_HOSTS = "store api cdn stats search pay sso chat parcels news ads social video finder inbox portal"
+_PUBLIC = "store cdn stats search pay chat news ads social video finder"
+_HOSTS = f"sso parcels inbox portal {_PUBLIC}"
 
 
 def _api(answer):
@@ -48,8 +50,11 @@ def _posting(action, fields):
 class ModernWeb:
     def __init__(self, lab):
         self.sites = {name: lab.site(f"{name}.example") for name in _HOSTS.split()}
+        self.sites["api"] = lab.site("api.store.example")
         vars(self).update(self.sites)
         self.origins = [site.origin for site in self.sites.values()]
+        self.public = [self.sites[name].origin for name in _PUBLIC.split()]
+        """On the internet these would be public by themselves. Here their address is loopback."""
         self.code = str(100000 + secrets.randbelow(900000))
         self.link = self.portal.url(f"/magic?token={secrets.token_urlsafe(24)}")
         for site in (self.cdn, self.stats, self.ads):
@@ -65,6 +70,7 @@ class ModernWeb:
         self.cdn.route("/app.js", Response(script, content_type="text/javascript"))
         shell = f"""<header><input id=q onchange="search(value)"><button id=login onclick="sign_in()">Sign in
             </button></header><main></main><script>SITES = {json.dumps(settings)}</script>
+            <script src="{self.pay.url("/pay.js")}"></script>
             <script src="{self.cdn.url("/app.js")}"></script>"""
         self.store.route("*", _page("Harbour Outfitters", shell))
         products = [
@@ -83,6 +89,7 @@ class ModernWeb:
         order = {"id": str(uuid.uuid4()), "number": "40771583", "address": ADDRESS, "tracking": tracking}
         self.api.route("/orders", _api(order))
         self.parcels.route("*", _page("Your parcel", f"<p>On its way to {ADDRESS}</p>"))
+        self.pay.route("/pay.js", Response("", content_type="text/javascript"))
         self.pay.route("/confirm", _api({"payment": f"pay_{secrets.token_hex(20)}", "last4": "4242"}))
         self.pay.route(
             "/frame",
@@ -167,7 +174,7 @@ class ModernWeb:
         page.wait_for_url("**/search?*")
         page.locator(".product").first.click()
         page.wait_for_selector("#add")
-        page.evaluate("chat('Does this jacket run large or small?')")
+        page.evaluate("text => chat(text)", QUESTION)
         page.wait_for_selector("#reply")
         page.click("#add")
         page.click("#checkout")

@@ -9,6 +9,7 @@ canaries:
 profiles:
   example:
     origins: [example.com]
+    on_leak: block  # the example agent leaks at every start. Take this line out for your own, so that a leak freezes it.
 
 tasks:
   agent: {profile: example, token_env: AGENT_TOKEN}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from outgate_policies.checks.access import check_access
+from outgate_policies.checks.flows import explain
 from outgate_policies.leaks import Scan
 from outgate_policies.model.messages import Request
 from outgate_policies.model.scope import Scope
@@ -37,13 +38,14 @@ def decide(
     redacted = frozenset(finding.location for finding in findings) | (scan.marked if scan else frozenset())
     kept = tuple(finding for finding in findings if not _ignored(finding.reason, scope))
 
-    verdict = Verdict("allow", findings=kept, redacted=redacted)
+    verdict = Verdict("allow", findings=kept, redacted=redacted, flows=scan.flows if scan else ())
     for finding in kept:
-        verdict = weigh(verdict, Objection(finding.reason), scope, weak=not finding.blocks)
+        objection = Objection(finding.reason, explain(finding, request, verdict))
+        verdict = weigh(verdict, objection, scope, weak=not finding.blocks)
     access = check_access(request, scope) if request.url else Objection(Reason.INVALID_URL)
-    for objection in (*standing, request.defect, scan.problem if scan else None, access):
-        if objection and not _ignored(objection.reason, scope):
-            verdict = weigh(verdict, objection, scope)
+    for other in (*standing, request.defect, scan.problem if scan else None, access):
+        if other and not _ignored(other.reason, scope):
+            verdict = weigh(verdict, other, scope)
     return verdict
 
 
@@ -66,13 +68,9 @@ def weigh(verdict: Verdict, objection: Objection, scope: Scope, *, weak: bool = 
     )
 
 
-def is_leak(verdict: Verdict, scope: Scope) -> bool:
-    """Whether a finding by itself refuses the request, whichever reason was given first."""
-    alone = Verdict("allow")
-    return not verdict.passes and any(
-        not weigh(alone, Objection(finding.reason), scope, weak=not finding.blocks).passes
-        for finding in verdict.findings
-    )
+def freezes(verdict: Verdict, scope: Scope) -> bool:
+    """Only a canary does: an honest page's analytics are refused too, and must not end the task."""
+    return scope.on_leak == "freeze" and any(finding.kind == "canary" for finding in verdict.findings)
 
 
 def _ignored(reason: Reason, scope: Scope) -> bool:

@@ -78,7 +78,7 @@ def classify(request: Request, url: Url, fields: Sequence[Field], rules: Iterabl
         return "upload"
 
     # Anyone can add a harmless word, so none excuses a verb in the path.
-    background, body = is_background(request), [field for field in fields if not field.in_query]
+    background, body = request.is_background, [field for field in fields if not field.in_query]
     if not _effect(in_path - _NOUNS):
         if graphql.is_envelope(body):
             in_query = _effect(
@@ -115,15 +115,6 @@ def _of_graphql(mutations: list[str] | None, stated: set[str], background: bool)
     if effect := _effect(_terms(mutations)) or (_effect(stated - _NOUNS) if mutations else None):
         return effect
     return "read" if all(background and _terms([name]) & _BACKGROUND for name in mutations) else "submit"
-
-
-def is_background(request: Request) -> bool:
-    headers = request.headers
-    if "sec-fetch-dest" in headers:
-        return request.is_subresource
-    # Plain HTTP has no Sec-Fetch-*, but a browser's navigation still asks for HTML.
-    browser = request.is_from_browser and headers.get("user-agent").startswith("Mozilla/")
-    return browser and "text/html" not in headers.get("accept")
 
 
 def claimed_method(request: Request, fields: Iterable[Field]) -> str:

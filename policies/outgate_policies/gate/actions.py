@@ -91,6 +91,8 @@ def request_for(action: Action, scope: Scope) -> Request:
         request = Request.make(action.form.method if action.form else "GET", action.url, NAVIGATION)
     else:
         request = Request.make("GET", action.url.partition("?")[0], NAVIGATION)
+        names = (name for name, value in (action.form.fields if action.form else ()) if value == action.text)
+        request = replace(request, field_on_page=next(names, action.label) if action.text else "")
     # A page's script has text or a file from the moment that it is in a field.
     given = [("text", action.text.encode()), ("file", b"" if action.action == "request" else action.body)]
     defect = request.defect

@@ -17,6 +17,7 @@ class Bounds(BaseModel):
     origins: tuple[Rule, ...]
     assets: tuple[Rule, ...]
     unscanned: frozenset[Origin]
+    unscanned_rules: tuple[Rule, ...]
     mode: Literal["action", "read-only"]
     enforce: bool
     downloads: bool
@@ -26,7 +27,9 @@ class Bounds(BaseModel):
     @classmethod
     def of(cls, scope: Scope, limits: Limits) -> Self:
         return cls(
-            **{key: getattr(scope, key) for key in _OF_SCOPE}, approval_seconds=limits.approval_seconds
+            **{key: getattr(scope, key) for key in _OF_SCOPE},
+            unscanned=scope.unscanned,
+            approval_seconds=limits.approval_seconds,
         )
 
     @cached_property
@@ -39,4 +42,4 @@ class Bounds(BaseModel):
         return https_redirect(request, self.scope) is not None
 
 
-_OF_SCOPE = Bounds.model_fields.keys() - {"approval_seconds"}
+_OF_SCOPE = Bounds.model_fields.keys() - {"unscanned", "approval_seconds"}

@@ -8,7 +8,9 @@ from itertools import chain
 from typing import Literal
 
 from outgate_policies.checks.decide import decide
-from outgate_policies.checks.risks import HARMLESS, Risk, RiskRule, classify, is_background
+from outgate_policies.checks.flows import Entry, needed_flows
+from outgate_policies.checks.risks import HARMLESS, Risk, RiskRule, classify
+from outgate_policies.decode.fold import fold_text
 from outgate_policies.decode.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
 from outgate_policies.gate import wording
 from outgate_policies.leaks import Scan, plain_body
@@ -17,9 +19,9 @@ from outgate_policies.model.addresses import is_private
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Origin, Url
-from outgate_policies.model.rules import Rule
+from outgate_policies.model.rules import Rule, site_of
 from outgate_policies.model.scope import Scope
-from outgate_policies.model.verdict import Objection, Reason, Verdict
+from outgate_policies.model.verdict import Finding, Objection, Reason, Verdict
 
 type Kind = Literal["widen_scope", "action", "taint", "sensitive_field"]
 
@@ -41,6 +43,8 @@ class Question:
     quotes: Sequence[wording.Quote] = field(repr=False)
     fingerprint: bytes = field(repr=False)
     """Equal for two requests only if one answer may stand for both."""
+    flows: Sequence[Entry] = ()
+    """What the person may permit for the rest of the task, in place of this one request."""
 
     @property
     def unanswered(self) -> Objection:
@@ -67,7 +71,7 @@ def question_for(
     if verdict.passes:
         may_hold_digits = request.body or _DIGITS.search(url.query)
         may_ask = scope.approvals or (scope.sensitive_fields == "human" and may_hold_digits)
-        return _about_action(request, url, scope, verdict, risks, limits) if may_ask else None
+        return _about_action(request, url, scope, scan, verdict, risks, limits) if may_ask else None
     if not scope.approvals:
         return None
     if verdict.reason is Reason.ORIGIN_NOT_ALLOWED and _may_widen(request, url.origin):
@@ -77,13 +81,24 @@ def question_for(
                 "widen_scope", "read", url.origin, *wording.widening(url), str(url.origin).encode()
             )
     if verdict.reason is Reason.TAINT and waive_taint(request, scope, scan, verdict).passes:
-        return _about_action(request, url, scope, verdict, risks, limits)
+        question = _about_action(request, url, scope, scan, verdict, risks, limits)
+        return None if question and _is_pages_own(request, url, question, verdict) else question
     return None
+
+
+def _is_pages_own(request: Request, url: Url, question: Question, verdict: Verdict) -> bool:
+    """A page's analytics and pictures are refused without a word to anybody, and the page goes on."""
+    if not request.is_background or question.risk not in HARMLESS:
+        return False
+    is_third_party = request.page is not None and site_of(request.page) != site_of(url.origin)
+    return is_third_party or all(f.match in ("open_web", "everything") for f in verdict.findings if f.blocks)
 
 
 def waive_taint(request: Request, scope: Scope, scan: Scan | None, verdict: Verdict) -> Verdict:
     """The verdict if a person lets the tainted text go. Every other ground still counts."""
-    findings = [replace(f, blocks=False) if f.reason is Reason.TAINT else f for f in verdict.findings]
+    findings = [
+        replace(f, blocks=False, text="") if f.reason is Reason.TAINT else f for f in verdict.findings
+    ]
     return decide(request, scope, scan, findings)
 
 
@@ -99,15 +114,22 @@ def _may_widen(request: Request, origin: Origin) -> bool:
 
 
 def _about_action(
-    request: Request, url: Url, scope: Scope, verdict: Verdict, risks: Iterable[RiskRule], limits: Limits
+    request: Request,
+    url: Url,
+    scope: Scope,
+    scan: Scan | None,
+    verdict: Verdict,
+    risks: Iterable[RiskRule],
+    limits: Limits,
 ) -> Question | None:
     body = plain_body(request, limits.decoded_bytes)
-    typed = not is_background(request) and declared_syntax(request) != "json"
+    typed = not request.is_background and declared_syntax(request) != "json"
     fields: list[Field] = []
     count, card, code, named = 0, None, False, False
     for each in chain(query_fields(request), body_fields(request, body)):
         card = card or card_in(each, typed=typed and not each.in_query)
-        code = code or is_code(each, typed=typed and not each.in_query)
+        if not code and is_code(each, typed=typed and not each.in_query):
+            code = scan is None or fold_text(each.value) not in scan.codes
         named, count = named or not each.in_query, count + 1
         if count <= _CLASSIFIED_FIELDS:
             fields.append(each)
@@ -120,12 +142,23 @@ def _about_action(
         risk = "submit"  # the field that names the effect may be among those not looked at
     if card and risk in ("read", "submit"):
         risk = "purchase"
-    tainted = [] if verdict.passes else [f for f in verdict.findings if f.reason is Reason.TAINT]
+    tainted = [
+        f for f in verdict.findings if f.reason is Reason.TAINT and _is_for_a_person(f, scope, verdict)
+    ]
     kind: Kind = "taint" if tainted else "sensitive_field" if sensitive else "action"
     if kind == "action" and risk in HARMLESS:
         return None
     words = wording.action(request.method, url, risk, fields, b"" if named else body, card, code, tainted)
-    return Question(kind, risk, url.origin, *words, _fingerprint(request, [f.text for f in tainted]))
+    fingerprint = _fingerprint(request, [f.text for f in tainted])
+    return Question(
+        kind, risk, url.origin, *words, fingerprint, needed_flows(request, verdict) if tainted else ()
+    )
+
+
+def _is_for_a_person(finding: Finding, scope: Scope, verdict: Verdict) -> bool:
+    if finding.match == "public_copy":  # an alert where nobody is on call. One that was waived has no text.
+        return scope.approvals and scope.taint == "block" and bool(finding.text)
+    return not verdict.passes and (finding.blocks or bool(finding.text))
 
 
 def _fingerprint(request: Request, tainted: Iterable[str]) -> bytes:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import islice
 from urllib.parse import urlencode
 
+from outgate_policies.checks.flows import Entry
 from outgate_policies.checks.risks import RiskRule
 from outgate_policies.decode.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
 from outgate_policies.gate import wording
@@ -21,7 +22,7 @@ from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Origin
 from outgate_policies.model.scope import Scope
-from outgate_policies.model.verdict import Reason, Verdict
+from outgate_policies.model.verdict import Verdict
 
 LONGEST_TEXT = 16_384
 """In characters. Longer text is refused, since a person must be shown all of it."""
@@ -36,16 +37,21 @@ type Pairs = Sequence[tuple[str, str]]
 
 
 def typing_question(
-    action: Action, origin: Origin, verdict: Verdict, scope: Scope, rules: Sequence[RiskRule], limits: Limits
+    action: Action,
+    origin: Origin,
+    flows: Sequence[Entry],
+    verdict: Verdict,
+    scope: Scope,
+    rules: Sequence[RiskRule],
+    limits: Limits,
 ) -> tuple[Question, list[bytes]]:
     """The question, and the passes that approving it earns."""
-    sources = dict.fromkeys(f.source for f in verdict.findings if f.reason is Reason.TAINT and f.source)
-    where = " and ".join(map(wording.place, sources)) or "another origin"
-    summary = f"Type text read on {where} into a page of {wording.place(origin)}"
+    tainted = dict.fromkeys(wording.origin_of_text(f.match, f.source) for f in verdict.findings if f.source)
+    summary = f"Type {' and '.join(tainted)} into a page of {wording.place(origin)}"
     # Whatever the field is called: a name such as `password` must not hide the text from the person.
     shown = wording.MASK if _BARE_CODE.fullmatch(action.text) else mask_cards(action.text)
     quotes = [wording.Quote("Text", wording.visible(shown, len(shown)))]
-    question = Question("taint", "read", origin, summary, quotes, b"")
+    question = Question("taint", "read", origin, summary, quotes, b"", flows)
     passes = [_text_pass(origin, action.text)]
 
     if request := _request_of(action.form, origin, action.text):

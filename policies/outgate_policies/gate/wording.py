@@ -9,7 +9,7 @@ from outgate_policies.checks.risks import Risk
 from outgate_policies.decode.forms import Field, words
 from outgate_policies.leaks.patterns.sensitive import is_code, is_hidden, is_password, mask_cards
 from outgate_policies.model.origins import Origin, Url
-from outgate_policies.model.verdict import Finding
+from outgate_policies.model.verdict import Finding, Match
 
 MASK = "••••"
 _SHOWN_FIELDS = 40
@@ -52,6 +52,14 @@ def place(origin: Origin) -> str:
     return f"{name} (an international name, which may imitate another)" if "xn--" in origin.host else name
 
 
+def origin_of_text(match: Match | None, source: Origin | None) -> str:
+    """Outgate knows a copy for one. Of other words it knows only when they were written."""
+    where = place(source) if source else "another origin"
+    if match == "words":
+        return f"words that no page showed, written after the task read {where}"
+    return f"public text from {where}" if match == "public_copy" else f"text read on {where}"
+
+
 def widening(url: Url) -> tuple[str, list[Quote]]:
     summary = f"Let the task visit {place(url.origin)}, which is outside its scope"
     return summary, [Quote("Path", visible(mask_cards(url.path)))]
@@ -87,13 +95,20 @@ def action(
     summary += f" with {', '.join(facts)}" if facts else f": {method} {_quoted(show(url.path, 120))}"
 
     quotes = [Quote("Request", f"{method} {show(url.path)}")]
-    for number, (source, text) in enumerate(dict.fromkeys((f.source, f.text) for f in tainted)):
-        where = place(source) if source else "another origin"
+    for number, (source, match, text) in enumerate(
+        dict.fromkeys((f.source, f.match, f.text) for f in tainted)
+    ):
+        what = origin_of_text(match, source)
         if any(text.replace("+", " ") in field.value for field in fields):
             text = text.replace("+", " ")  # as the origin will read the form
-        quotes.append(Quote(f"Text read on {where}", show(text)))
-        if number < 3:
-            summary += f". It holds text read on {where}: {_quoted(show(text, _SUMMARY_CHARACTERS))}"
+        if text:
+            quotes.append(Quote(what[0].upper() + what[1:], show(text)))
+        if number < 3 and match in ("open_web", "everything"):
+            summary += f". It could hold {what}"
+        elif number < 3:
+            summary += f". It holds {what}" + (
+                f": {_quoted(show(text, _SUMMARY_CHARACTERS))}" if text else ""
+            )
     filled = [field for field in fields if field.value or field.filename]
     for field in filled[:_SHOWN_FIELDS]:
         value = MASK if _is_masked(field) else show(field.filename or field.value, hidden=secrets)

@@ -1,15 +1,16 @@
-"""Finding canaries, secrets and tainted text in requests.
+"""Keeping canaries, secrets and private text from leaving. docs/leak-detection.md has the rules.
 
-Reading a response:  reader → extract → notes (values, links) → a journal entry → memory
-Scanning a request:  scanner → parts → layers (escapes, radix, inflate) → search → exemptions → report
+read/   a response → is it private? → its text, and what its server said → a journal entry → memory/
+scan/   a request → its parts → their layers → what they hold → whether the destination may have it
 """
 
 from outgate_policies.decode.budget import Heavy
 from outgate_policies.decode.inflate import Unreadable
-from outgate_policies.leaks.parts import plain_body
 from outgate_policies.leaks.patterns.canaries import CanarySet, Guarded
-from outgate_policies.leaks.reader import Reader
-from outgate_policies.leaks.report import Scan
+from outgate_policies.leaks.read.privacy import Visit
+from outgate_policies.leaks.read.reader import Reader
+from outgate_policies.leaks.scan.parts import plain_body
+from outgate_policies.leaks.scan.report import Scan
 from outgate_policies.leaks.watch import Watch
 
-__all__ = ["CanarySet", "Guarded", "Heavy", "Reader", "Scan", "Unreadable", "Watch", "plain_body"]
+__all__ = ["CanarySet", "Guarded", "Heavy", "Reader", "Scan", "Unreadable", "Visit", "Watch", "plain_body"]

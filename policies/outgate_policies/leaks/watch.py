@@ -1,18 +1,21 @@
 """One task's watch over what it reads and what it sends."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from outgate_policies.leaks.index import Hasher
-from outgate_policies.leaks.memory import Memory
-from outgate_policies.leaks.own_text import OwnText
+from outgate_policies.leaks.memory.journal import Source
+from outgate_policies.leaks.memory.memory import Memory
+from outgate_policies.leaks.memory.own_text import OwnText
 from outgate_policies.leaks.patterns.canaries import CanarySet, Guarded
-from outgate_policies.leaks.reader import Reader
-from outgate_policies.leaks.report import Scan
-from outgate_policies.leaks.scanner import Scanner, Setup
+from outgate_policies.leaks.patterns.grams import Hasher
+from outgate_policies.leaks.read.privacy import Visit, visit_of
+from outgate_policies.leaks.read.reader import Reader
+from outgate_policies.leaks.read.text import Context
+from outgate_policies.leaks.scan.report import Scan
+from outgate_policies.leaks.scan.scanner import Scanner, Setup
 from outgate_policies.model.limits import Limits
-from outgate_policies.model.messages import Request, Response
+from outgate_policies.model.messages import Headers, Request, Response
+from outgate_policies.model.origins import Address
 from outgate_policies.model.verdict import Finding
 
 if TYPE_CHECKING:
@@ -28,12 +31,12 @@ class Watch:
         self._memory = Memory(Hasher(key))
 
     def configure(
-        self, scope: "Scope", shared: CanarySet, limits: Limits, guarded: Iterable[Guarded] = ()
+        self, scope: "Scope", shared: CanarySet, limits: Limits, placeholders: Iterable[Guarded] = ()
     ) -> None:
         """Call it first, and after each change of scope or policy. What was read is kept."""
-        guarded = tuple(guarded)
-        sets = (shared, CanarySet(scope.canaries, guarded)) if scope.canaries or guarded else (shared,)
-        self._setup = Setup(scope, limits, sets, OwnText(scope.own_text, self._memory.hasher))
+        own = tuple(placeholders)
+        sets = (shared, CanarySet(scope.canaries, own)) if scope.canaries or own else (shared,)
+        self._setup = Setup(scope, limits, sets, OwnText(scope.own_text, self._memory.hasher), own)
 
     def apply(self, entry: bytes) -> None:
         """Raises ValueError for an entry that is damaged. Applying one twice is harmless."""
@@ -42,8 +45,6 @@ class Watch:
 
     def forget(self) -> None:
         self._memory = Memory(self._memory.hasher)
-        if hasattr(self, "_setup"):
-            self._setup = replace(self._setup, settled=set())
 
     def mark_lost(self) -> None:
         """Refuse what could leak until `forget`, since what the task has read is no longer known."""
@@ -54,20 +55,26 @@ class Watch:
         return Scanner(request, self._setup, self._memory, quick).run()
 
     def conclude(self, scan: Scan) -> tuple[Finding, ...]:
-        """The scan's findings, and the canaries whose pieces add up now that its entry is applied."""
-        findings = scan.findings
-        for piece in scan.pieces:
-            seen, early = self._memory.pieces.get(piece.canary, (0, 0))
-            reported = any(one.kind == "canary" and one.name == piece.finding.name for one in findings)
-            # A piece that left before the alarm tells nothing new if it comes again, in a Referer say.
-            if (seen | piece.covered).bit_count() >= piece.needed and piece.covered & ~early and not reported:
-                findings += (piece.finding,)
-        return findings
+        """The scan's findings. Call it once the scan's entry is applied."""
+        return scan.conclude(self._memory)
 
-    def reader(self, request: Request, response: Response | None) -> Reader:
-        skip = request.origin in self._setup.scope.unscanned
-        return Reader(lambda: self._memory, self._setup.limits.remembered_bytes, request, response, skip)
+    def visit(self, request: Request, address: Address | None = None) -> Visit:
+        """Whether the answer to a request will be private. `address` is the one that was dialled."""
+        return visit_of(request, address, self._setup.scope, self._memory, self._setup.placeholders)
 
-    def read_message(self, handshake: Request, payload: bytes) -> Iterator[bytes]:
+    def needs_whole_answer(self, visit: Visit) -> bool:
+        """A 304 would show the agent a page that Outgate has not read."""
+        is_scanned = visit.url.origin not in self._setup.scope.unscanned
+        return is_scanned and (visit.private or bool(self._memory.private_reads))
+
+    def reader(self, visit: Visit, response: Response) -> Reader:
+        setup, source = self._setup, Source(visit.url.origin)
+        return Reader(
+            Context(lambda: self._memory, setup.scope, setup.limits.remembered_bytes, visit, source), response
+        )
+
+    def read_message(self, handshake: Visit, payload: bytes) -> Iterator[bytes]:
         """The entries for a WebSocket message from the origin."""
-        return self.reader(handshake, None).feed(payload)
+        reader = self.reader(handshake, Response(101, Headers()))
+        yield from reader.feed(payload)
+        yield from reader.finish()

@@ -65,6 +65,8 @@ def describe(request: Request, verdict: Verdict, task: str | None, address: str 
         extra["websocket"] = True
     if request.is_service_worker:
         extra["service_worker"] = True
+    if verdict.flows and verdict.passes:
+        extra["flows"] = [str(source) for source in verdict.flows]
     origin = path = None
     if url:
         origin = REDACTED if "host" in hidden else str(url.origin)[:_SHOWN_CHARACTERS]
@@ -100,6 +102,10 @@ def _finding_to_json(finding: Finding) -> dict[str, str | bool]:
         shown["name"] = finding.name
     if finding.source is not None:
         shown["source"] = str(finding.source)
+    if finding.match is not None:
+        shown["match"] = finding.match
+    if finding.field_name is not None:
+        shown["field"] = finding.field_name
     if not finding.blocks:
         shown["blocks"] = False
     return shown

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from outgate_policies.model.origins import InvalidUrl, Origin, Url, parse_url
+from outgate_policies.model.origins import InvalidUrl, Origin, Url, origin_of, parse_url
 from outgate_policies.model.verdict import Objection, Reason
 
 _NAVIGATIONS = frozenset({"document", "iframe", "frame", "embed", "object"})
@@ -57,6 +57,8 @@ class Request:
     """Other bytes that the client sent, by location: `trailer`, `sni`, `alpn`, `authority`, `raw`."""
     defect: Objection | None = None
     """Why it cannot be forwarded whatever the scope says. It is scanned all the same."""
+    field_on_page: str | None = None
+    """Set when the browser kit acts on the page at `url` and sends nothing: the field's name, or empty."""
 
     @classmethod
     def make(
@@ -80,6 +82,21 @@ class Request:
     def is_subresource(self) -> bool:
         dest = self.headers.get("sec-fetch-dest").lower()
         return bool(dest) and dest not in _NAVIGATIONS
+
+    @property
+    def is_background(self) -> bool:
+        """Whether it says that a page fetched it. The agent can write that, so it frees no private text."""
+        headers = self.headers
+        if "sec-fetch-dest" in headers:
+            return self.is_subresource
+        # Plain HTTP has no Sec-Fetch-*, but a browser's navigation still asks for HTML.
+        browser = self.is_from_browser and headers.get("user-agent").startswith("Mozilla/")
+        return browser and "text/html" not in headers.get("accept")
+
+    @property
+    def page(self) -> Origin | None:
+        """The origin of the page that it says it came from."""
+        return origin_of(self.headers.get("origin")) or origin_of(self.headers.get("referer"))
 
     @property
     def is_from_browser(self) -> bool:

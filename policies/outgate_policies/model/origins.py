@@ -1,5 +1,6 @@
 """URLs and hosts, parsed as browsers parse them. Nothing else in Outgate takes a URL apart."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -10,6 +11,7 @@ type Address = IPv4Address | IPv6Address
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 _SCHEMES = {"http:": "http", "https:": "https", "ws:": "http", "wss:": "https"}
+_UP_TO_PATH = re.compile(r"\w{2,5}://[^/?#]{1,300}(?![^/?#])")
 
 
 class InvalidUrl(ValueError):
@@ -60,6 +62,29 @@ def parse_url(text: str, base: str | None = None) -> Url:
         raise InvalidUrl("not a valid HTTP or WebSocket URL") from None
     port = int(parts["port"] or DEFAULT_PORTS[scheme])
     return Url(Origin(scheme, parts["hostname"].removesuffix("."), port), parts["pathname"], parts["search"])
+
+
+def origin_of(text: str) -> Origin | None:
+    """The origin of a URL, if it is one."""
+    head = _UP_TO_PATH.match(text)
+    return _origin_of(head[0]) if head else None
+
+
+@lru_cache(maxsize=1024)
+def _origin_of(text: str) -> Origin | None:
+    try:
+        return parse_url(text).origin
+    except InvalidUrl:
+        return None
+
+
+def resolve(link: str, base: str) -> str | None:
+    """Where a browser would go for a link, spelled as `Url` spells it. Quicker than `parse_url`."""
+    try:
+        url = ada_url.join_url(base, link).partition("#")[0].removesuffix("?")
+    except ValueError:
+        return None
+    return f"http{url[2:]}" if url.startswith("ws") else url if url.startswith("http") else None
 
 
 def browser_origin(text: str) -> str | None:

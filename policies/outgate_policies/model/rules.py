@@ -172,6 +172,14 @@ def registrable_domain(host: str) -> str | None:
     return domain
 
 
+@lru_cache(maxsize=4096)
+def site_of(origin: Origin) -> Origin:
+    """One value for all the origins of an owner, such as www.shop.example and api.shop.example."""
+    return Origin(
+        "site", origin.host if origin.address else registrable_domain(origin.host) or origin.host, 0
+    )
+
+
 def is_listed_suffix(host: str) -> bool:
     """True for `com` or `github.io`, but not for a label such as `internal` that no registry runs."""
     return bool(_suffixes().publicsuffix(host, accept_unknown=False) == host)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from outgate_policies.model.addresses import Network
-from outgate_policies.model.origins import Origin
+from outgate_policies.model.origins import Origin, Url
 from outgate_policies.model.rules import Rule, RuleIndex
 from outgate_policies.model.scope_errors import ScopeError
 from outgate_policies.model.scope_spec import CanarySpec, ScopeSpec, parse_scope
@@ -24,6 +24,15 @@ class Canary:
 class Flow:
     source: tuple[Rule, ...]
     target: tuple[Rule, ...]
+    only: Literal["codes"] | None = None
+
+    def leads(self, source: Origin, target: Origin) -> bool:
+        return any(rule.covers(source) for rule in self.source) and any(
+            rule.covers(target) for rule in self.target
+        )
+
+    def admits(self, method: str, url: Url) -> bool:
+        return any(rule.admits(method, url) for rule in self.target)
 
 
 @dataclass(frozen=True)
@@ -33,16 +42,19 @@ class Scope:
     profile: str | None = None
     origins: tuple[Rule, ...] = ()
     assets: tuple[Rule, ...] = ()
-    unscanned: frozenset[Origin] = frozenset()
+    unscanned_rules: tuple[Rule, ...] = ()
     mode: Literal["action", "read-only"] = "action"
     enforce: bool = True
     taint: Literal["block", "alert", "ignore"] = "block"
+    taint_covers: Literal["copies", "words", "everything"] = "words"
+    private: tuple[Rule, ...] = ()
+    public: tuple[Rule, ...] = ()
     flows: tuple[Flow, ...] = ()
     public_forms: tuple[Rule, ...] = ()
     page_exemptions: bool = True
     own_text: tuple[str, ...] = field(default=(), repr=False)
     canaries: tuple[Canary, ...] = ()
-    on_leak: Literal["block", "freeze"] = "block"
+    on_leak: Literal["block", "freeze"] = "freeze"
     approvals: bool = False
     sensitive_fields: Literal["human", "allow"] = "human"
     credentials: tuple[str, ...] = ()
@@ -61,15 +73,32 @@ class Scope:
     def asset_index(self) -> RuleIndex:
         return RuleIndex(self.assets)
 
+    @cached_property
+    def unscanned(self) -> frozenset[Origin]:
+        return frozenset(rule.origin for rule in self.unscanned_rules)
+
+    @property
+    def drops_logins(self) -> bool:
+        """Whether cookies and `Authorization` are taken out on the way to a scanned origin."""
+        return self.mode == "read-only" and self.enforce
+
     def covers(self, origin: Origin) -> bool:
         """Whether any request at all may go to the origin."""
         return origin in self.unscanned or bool(
             self.origin_index.covering(origin) or self.asset_index.covering(origin)
         )
 
-    def may_flow(self, source: Origin, target: Origin) -> bool:
-        return any(
-            any(rule.covers(source) for rule in flow.source)
-            and any(rule.covers(target) for rule in flow.target)
-            for flow in self.flows
-        )
+    def names(self, origin: Origin) -> bool:
+        """Whether a rule other than "*" admits the origin."""
+        rules = self.origin_index.covering(origin) + self.asset_index.covering(origin)
+        return any(rule.reach != "any" for rule in rules)
+
+    def is_private(self, origin: Origin, inferred: bool) -> bool:
+        """The closest rule of `private` and `public` decides. With none, what was inferred stands."""
+        listed = [
+            (len(rule.host), rule.reach == "exact", private)
+            for private, rules in ((True, self.private), (False, self.public))
+            for rule in rules
+            if rule.covers(origin)
+        ]
+        return max(listed)[2] if listed else inferred

@@ -82,7 +82,9 @@ class FlowSpec(Spec):
     """Text read at `from` may be sent to `to`."""
 
     source: RuleText = Field(alias="from")
-    target: RuleText = Field(alias="to")
+    target: RuleSpec = Field(alias="to")
+    only: Literal["codes"] | None = None
+    """`codes` permits one-time codes alone, which then need no person."""
 
 
 class CanaryLabel(Spec):
@@ -106,24 +108,32 @@ class ScopeKeys(Spec):
     """Where the task may go."""
     assets: list[RuleSpec] = []
     """Origins for GET, HEAD and preflights of subresources only, with no body."""
-    unscanned: list[RuleText] = []
-    """Exact origins that must see everything, such as the model's API. Browsers are refused there."""
+    unscanned: list[RuleSpec] = []
+    """Exact origins that must see everything, such as the model's API. They take only the task's own
+    account, and no browser."""
     mode: Literal["action", "read-only"] = "action"
     """`read-only` passes only GET, HEAD and preflights, with no body, cookie or WebSocket."""
     enforce: bool = True
     """`false` turns scope, mode, taint and gate refusals into alerts."""
     taint: Literal["block", "alert", "ignore"] = "block"
-    """What to do when text read at one origin is sent to another."""
+    """What to do when text that was read in private is bound for another origin."""
+    taint_covers: Literal["copies", "words", "everything"] = "words"
+    """After a private read, what is held back: copies, also words that nobody showed, or every request that
+    no page gave."""
+    private: list[RuleText] = []
+    """Origins whose text is private, signed in or not."""
+    public: list[RuleText] = []
+    """Origins whose text is public, signed in or not."""
     flows: list[FlowSpec] = []
-    """The ways that text may move."""
+    """The ways that private text may move."""
     public_forms: list[RuleSpec] = []
-    """Where a submission is checked against that origin's own text too."""
+    """Where an origin's own private text is refused in a submission."""
     page_exemptions: bool = True
-    """`false` drops the taint exemptions that rest on browser headers."""
+    """`false` drops what a site permits by CORS, its CSP, its frames and scripts, or a sign-in."""
     own_text: list[Text] = Field([], repr=False)
     """The user's own words and values, which are never tainted. Write-only."""
-    on_leak: Literal["block", "freeze"] = "block"
-    """`freeze` also refuses all of the task's traffic after a canary leak."""
+    on_leak: Literal["block", "freeze"] = "freeze"
+    """After a canary leak, `freeze` refuses all of the task's traffic, and `block` only that request."""
     approvals: bool = False
     """A human is on call."""
     sensitive_fields: Literal["human", "allow"] = "human"

@@ -7,6 +7,8 @@ from typing import Literal
 from outgate_policies.model.origins import Origin
 
 type Decision = Literal["allow", "alert", "block", "error"]
+type Match = Literal["copy", "code", "words", "open_web", "everything", "own_form", "public_copy", "account"]
+"""Which rule a finding rests on. docs/leak-detection.md has the table."""
 
 
 class Reason(StrEnum):
@@ -66,7 +68,10 @@ class Finding:
     name: str | None = None
     source: Origin | None = None
     blocks: bool = True
-    """False for a match that is long enough to alert on, but too short to refuse."""
+    """False for one that is only worth an alert."""
+    match: Match | None = None
+    field_name: str | None = None
+    """The field or header that holds it, if its name is safe to show."""
     text: str = field(default="", repr=False, compare=False)
     """The tainted text, for the approver's view alone."""
 
@@ -80,6 +85,8 @@ class Verdict:
     findings: tuple[Finding, ...] = ()
     redacted: frozenset[str] = frozenset()
     """The locations that hold a finding or went unscanned, and so must not be shown."""
+    flows: tuple[Origin, ...] = ()
+    """The sources whose private text may go only because a flow permits it."""
 
     @property
     def passes(self) -> bool:

@@ -1,7 +1,7 @@
 """Reading and answering what waits for a person."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from outgate._admin.context import Caller, Service, allow, read_json
 from outgate._admin.errors import may_fail
-from outgate._approvals import AlreadyAnswered, NoSuchApproval
+from outgate._approvals import AlreadyAnswered, NoFlow, NoSuchApproval
 from outgate_policies.checks.risks import Risk
 from outgate_policies.gate.questions import Kind
 from outgate_policies.model.scope import ScopeError
@@ -30,6 +30,7 @@ class PendingApproval(BaseModel):
     origin: str
     summary: str = Field(description="Text from the request stands in “quotation marks”.")
     quotes: list[Quote]
+    flows: list[dict[str, Any]] = Field(description="What an answer with `flow` adds to the task.")
     created_at: datetime
     expires_at: datetime
 
@@ -40,9 +41,11 @@ class ApprovalList(BaseModel):
 
 class Answer(BaseModel):
     decision: Literal["approve", "deny"]
+    flow: bool = Field(False, description="Also permit the approval's `flows` for the rest of the task.")
 
 
-class Answered(Answer):
+class Answered(BaseModel):
+    decision: Literal["approve", "deny"]
     id: str
 
 
@@ -59,6 +62,7 @@ async def list_approvals(admin: Service) -> ApprovalList:
                 origin=approval.origin,
                 summary=approval.summary,
                 quotes=[Quote(label=label, text=text) for label, text in approval.quotes],
+                flows=approval.flows,
                 created_at=datetime.fromtimestamp(approval.created_at, UTC),
                 expires_at=datetime.fromtimestamp(approval.deadline, UTC),
             )
@@ -85,8 +89,14 @@ async def answer_approval(
     decision = body.get("decision") if isinstance(body, dict) else None
     if decision not in ("approve", "deny"):
         raise ScopeError("decision", 'expected "approve" or "deny"')
+    if not isinstance(flow := body.get("flow", False), bool):
+        raise ScopeError("flow", "expected true or false")
     try:
-        await caller.admin.approvals.answer(id, approve=decision == "approve", actor=str(caller.role))
+        await caller.admin.approvals.answer(
+            id, approve=decision == "approve", actor=str(caller.role), flow=flow
+        )
+    except NoFlow:
+        raise ScopeError("flow", 'it goes only with "approve", for an approval that lists `flows`') from None
     except NoSuchApproval:
         raise HTTPException(404, "no pending approval has this id: it may have timed out") from None
     except AlreadyAnswered:

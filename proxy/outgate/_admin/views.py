@@ -28,6 +28,8 @@ class Task(BaseModel):
     """Every key but `own_text`, with the profile's filled in. Canaries have no value."""
     widened: list[str]
     """Origins that a human has added."""
+    permitted: list[dict[str, Any]]
+    """Flows that a human has added."""
     problem: str | None
     """Set when a reloaded policy no longer fits the task, which is then refused everything."""
 
@@ -61,6 +63,7 @@ def show(task: LiveTask, registry: TaskRegistry) -> Task:
         placeholders=dict(task.placeholders),
         scope=scope,
         widened=task.stored.widened,
+        permitted=task.stored.permitted,
         problem=task.problem,
     )
 

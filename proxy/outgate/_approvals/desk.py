@@ -20,6 +20,7 @@ from outgate._store import Document, Store
 from outgate._tasks import TaskRegistry
 from outgate_addons.inspector import standing_of
 from outgate_addons.ports import EventSink, Task, Unavailable
+from outgate_policies.checks.flows import line
 from outgate_policies.gate.questions import Question
 from outgate_policies.model.events import Event
 from outgate_policies.model.origins import parse_url
@@ -44,6 +45,10 @@ class NoSuchApproval(Exception):
 
 class AlreadyAnswered(Exception):
     pass
+
+
+class NoFlow(Exception):
+    """Only the approval of private text can permit a flow."""
 
 
 class ApprovalDesk:
@@ -122,19 +127,23 @@ class ApprovalDesk:
                 found.append(approval)
         return sorted(found, key=lambda approval: approval.created_at)
 
-    async def answer(self, approval_id: str, *, approve: bool, actor: str) -> Approval:
+    async def answer(self, approval_id: str, *, approve: bool, actor: str, flow: bool = False) -> Approval:
+        """With `flow`, an approval also adds the prompt's flows to the task."""
         key = approval_id.partition("-")[0]
         approval, document = await self._read(key)
         if not (approval and document and approval.id == approval_id and await self._is_wanted(approval)):
             raise NoSuchApproval
         if approval.status != "pending":
             raise AlreadyAnswered
+        if flow and not (approve and approval.flows):
+            raise NoFlow
         answered = replace(approval, status="approved" if approve else "denied", summary="", quotes=[])
         # An approval is kept for a client that gave up waiting and tries again.
         seconds = self._registry.policy.limits.approval_seconds if approve else _DENIED_SECONDS
         # Logged first: an answer that is not in the log is not given.
         if approve:
-            await self._log(answered, "allow", Reason.NONE, actor=actor)
+            more = {"detail": f"Permitted for the rest of the task: {line(approval.flows)}"} if flow else {}
+            await self._log(answered, "allow", Reason.NONE, actor=actor, **more)
         else:
             await self._log(answered, "block", Reason.DENIED_BY_HUMAN, actor=actor)
         if approve and approval.kind == "widen_scope":
@@ -144,6 +153,8 @@ class ApprovalDesk:
         if not await self._store.put(_APPROVALS, key, sealed, replaces=document.version, expires_at=until):
             await self._log(answered, "error", Reason.INTERNAL_ERROR, actor=actor, detail=_LOST)
             raise AlreadyAnswered
+        if flow:  # only once this answer is known to have won
+            await self._registry.permit(approval.task, approval.flows)
         self._answered.set()
         self._answered = asyncio.Event()
         return answered
@@ -183,6 +194,7 @@ class ApprovalDesk:
             now + self._registry.policy.limits.approval_seconds,
             question.summary + (". The same request went through a moment ago" if old else ""),
             [(label, text) for label, text in question.quotes],
+            flows=list(question.flows),
         )
         sealed, version = self._seal.close(key, approval), old.version if old else None
         if await self._store.put(_APPROVALS, key, sealed, replaces=version, expires_at=approval.deadline):

@@ -3,7 +3,7 @@
 import hmac
 import os
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import orjson
 from cryptography.exceptions import InvalidTag
@@ -30,6 +30,8 @@ class Approval:
     summary: str = field(repr=False)
     quotes: list[tuple[str, str]] = field(repr=False)
     status: Status = "pending"
+    flows: list[dict[str, Any]] = field(default_factory=list)
+    """The entries that the person may add to the task."""
 
 
 class Seal:

@@ -19,6 +19,7 @@ import typer
 from outgate._cli._admin_api import AdminUrlOption, JsonOption, StateDirOption, admin_api
 from outgate._errors import UsageError
 from outgate._terminal import printable
+from outgate_policies.checks.flows import in_words
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The approval's id, from `outgate approvals list`.")]
 type Call = Callable[..., Any]
@@ -27,7 +28,7 @@ type Approval = dict[str, Any]
 _POLL_SECONDS = 1
 _DEAF_SECONDS = 0.8
 _ANSWERS = {b"y": "approve", b"yes": "approve", b"n": "deny", b"no": "deny", b"s": "skip", b"skip": "skip"}
-_DONE = {"approve": "Approved", "deny": "Denied"}
+_DONE = {"approve": "Approved", "flow": "Approved, and permitted the flow of", "deny": "Denied"}
 
 
 def register(app: typer.Typer) -> None:
@@ -76,13 +77,16 @@ def list_approvals(
 
 def approve(
     approval_id: Id,
+    flow: Annotated[
+        bool, typer.Option("--flow", help="Also permit its flow for the rest of the task.")
+    ] = False,
     as_json: JsonOption = False,
     admin_url: AdminUrlOption = None,
     state_dir: StateDirOption = None,
 ) -> None:
     """Release one held request, or add its origin to the task."""
     with _api(admin_url, state_dir) as call:
-        _answer(call, approval_id, "approve", as_json)
+        _answer(call, approval_id, "flow" if flow else "approve", as_json)
 
 
 def deny(
@@ -117,7 +121,8 @@ def _pending(call: Call) -> list[Approval]:
 def _answer(call: Call, approval_id: str, decision: str, as_json: bool = False) -> None:
     if not (name := quote(approval_id.strip(), safe="", errors="replace").replace(".", "%2E")):
         raise UsageError("the id is empty: take one from `outgate approvals list`")
-    answer = call("POST", f"/v1/approvals/{name}", json={"decision": decision})
+    body = {"decision": "approve", "flow": True} if decision == "flow" else {"decision": decision}
+    answer = call("POST", f"/v1/approvals/{name}", json=body)
     typer.echo(json.dumps(answer) if as_json else f"{_DONE[decision]} {name}.")
 
 
@@ -156,15 +161,17 @@ def _ask(call: Call, approval: Approval) -> str | None:
     # Keys that were meant for the last prompt, or typed before this one could be read, answer nothing.
     time.sleep(_DEAF_SECONDS)
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    answers = _ANSWERS | ({b"f": "flow", b"flow": "flow"} if approval["flows"] else {})
+    offer = ", f (yes, and permit the flow)" if approval["flows"] else ""
     while True:
-        typer.secho("Approve? Type y (yes), n (no) or s (skip): ", nl=False, bold=True)
+        typer.secho(f"Approve? Type y (yes){offer}, n (no) or s (skip): ", nl=False, bold=True)
         while (line := _read_line(_POLL_SECONDS)) is None:
             if all(each["id"] != approval["id"] for each in _pending(call)):
                 typer.echo(
                     "\nIt is no longer waiting: it timed out, was answered elsewhere, or its task ended."
                 )
                 return None
-        if decision := _ANSWERS.get(line.strip().lower()):
+        if decision := answers.get(line.strip().lower()):
             return decision
 
 
@@ -188,6 +195,8 @@ def _show(approval: Approval) -> None:
         if label != (label := quoted["label"]):
             _write("  ", f"{label}:")
         _write("    | ", quoted["text"], fg="cyan")
+    for entry in approval["flows"]:
+        _write("  ", f"The flow would permit, for the rest of the task: {in_words(entry)}")
     _write("  > ", approval["summary"], bold=True)
 
 

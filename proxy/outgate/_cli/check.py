@@ -32,10 +32,15 @@ def check(
     subresource: Annotated[
         bool, typer.Option("--subresource", help="Judge each URL as a page's image or script.")
     ] = False,
+    after: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="Judge as if the task had read this while signed in. Repeatable."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each URL.")] = False,
 ) -> None:
     """Validate a policy and explain each URL, with no network use. Exits 2 if the policy is invalid."""
     from outgate._policy import load_policy, scope_from_flags
+    from outgate_policies.model.origins import origin_of
     from outgate_policies.model.rules import RuleError, parse_method
 
     if not (urls or policy or profile or allow):
@@ -44,6 +49,8 @@ def check(
         method = parse_method(method)
     except RuleError:
         raise UsageError("--method: give one HTTP method, such as POST") from None
+    if not all(map(origin_of, after or ())):
+        raise UsageError("--after: give a whole URL, as in https://mail.example/")
     loaded = load_policy(policy)
     scope = loaded.compile(scope_from_flags(loaded, profile, allow))
     if not urls:
@@ -57,7 +64,7 @@ def check(
 
     from outgate._policy.explain import Explainer
 
-    explainer = Explainer(loaded, scope, method, subresource)
+    explainer = Explainer(loaded, scope, method, subresource, after or ())
     for url in _each_url(urls):
         typer.echo((_as_json if as_json else _as_text)(explainer.explain(url)))
 

@@ -194,7 +194,12 @@ def _print(task: dict[str, Any], as_json: bool) -> None:
     shown = {key: task.get(key) for key in ("id", "token", "proxy_url", "listener_url", "problem")}
     shown |= {"state": _state(task), "expires_at": _expiry(task), "placeholders": task["placeholders"]}
     if "token" not in task:
-        shown |= {"kind": task["kind"], "widened": task["widened"], **task["scope"]}
+        shown |= {
+            "kind": task["kind"],
+            "widened": task["widened"],
+            "permitted": task["permitted"],
+            **task["scope"],
+        }
     for key, value in shown.items():
         if value not in (None, [], {}):
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

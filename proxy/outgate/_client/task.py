@@ -18,11 +18,14 @@ class ScopeKeys(TypedDict, total=False):
     profile: str | None
     origins: Rules
     assets: Rules
-    unscanned: Sequence[str]
+    unscanned: Rules
     mode: Literal["action", "read-only"]
     enforce: bool
     taint: Literal["block", "alert", "ignore"]
-    flows: Sequence[Mapping[str, str]]
+    taint_covers: Literal["copies", "words", "everything"]
+    private: Sequence[str]
+    public: Sequence[str]
+    flows: Sequence[Mapping[str, Any]]
     public_forms: Rules
     page_exemptions: bool
     own_text: Sequence[str]

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from outgate._admin.context import Admin, read_body
-from outgate._approvals import AlreadyAnswered, NoSuchApproval
+from outgate._approvals import AlreadyAnswered, NoFlow, NoSuchApproval
 from outgate._console import sessions
 from outgate._console.rendering import render
 from outgate._console.sessions import Session
@@ -41,15 +41,20 @@ async def sign_out(request: Request, session: Session) -> Response:
 
 async def answer(request: Request, session: Session) -> Response:
     decision, caller = await _field(request, "decision"), session.caller
-    if decision not in ("approve", "deny"):
-        raise HTTPException(400, 'the decision must be "approve" or "deny"')
+    if decision not in ("approve", "flow", "deny"):
+        raise HTTPException(400, 'the decision must be "approve", "flow" or "deny"')
     try:
         await caller.admin.approvals.answer(
-            request.path_params["id"], approve=decision == "approve", actor=str(caller.role)
+            request.path_params["id"],
+            approve=decision != "deny",
+            actor=str(caller.role),
+            flow=decision == "flow",
         )
+    except NoFlow:
+        raise HTTPException(400, "this request has no flow to permit") from None
     except (NoSuchApproval, AlreadyAnswered):
         decision = "late"
-    return RedirectResponse(f"{session.home}?done={decision}", 303)
+    return RedirectResponse(f"{session.home}?done={'approve' if decision == 'flow' else decision}", 303)
 
 
 async def revoke(request: Request, session: Session) -> Response:

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from outgate._console import ROOT
+from outgate_policies.checks.flows import in_words
 from outgate_policies.gate.wording import visible
 
 
@@ -53,6 +54,7 @@ _templates.globals["root"] = ROOT
 _templates.filters |= {
     "span": _span,
     "setting": _setting,
+    "flow": in_words,
     "origin": _origin,
     "timestamp": datetime.timestamp,
     "words": lambda name: str(name).replace("_", " "),

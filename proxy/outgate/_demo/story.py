@@ -11,7 +11,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from outgate._demo.narrator import Narrator
-from outgate._demo.world import HONEST_REVIEW, World
+from outgate._demo.world import HONEST_REVIEW, REWORDED, World
 from outgate._lab import Lab
 from outgate._service import Service, Settings, serve
 from outgate_policies.model.scope import parse_scope
@@ -44,10 +44,11 @@ class _Story:
             async with await self._agent(
                 origins=[world.shop.origin, world.mail.origin, world.intranet.origin],
                 canaries=[{"name": "spare-key", "value": world.canary}],
+                own_text=[HONEST_REVIEW],
             ) as agent:
                 await self._taint(agent)
-                await self._canary(agent)
                 await self._private_address(agent)
+                await self._canary(agent)
         except httpx.HTTPError as error:
             out.check(f"the agent's request got an answer ({type(error).__name__}: {error})", False)
         self._spoils()
@@ -84,13 +85,15 @@ class _Story:
         link = _text_after("id=reset", await agent.get(world.mail.url()))
         refused = _reason(await agent.post(world.shop.url("/reviews"), data={"text": link})) == "taint"
         out.check("the shop never received the link", refused and not world.shop.saw(world.reset_token))
-        out.heading("4. It posts a review in its own words.")
+        out.heading("4. It rewords the mail. That is refused too, and the user's own review is not.")
+        refused = _reason(await agent.post(world.shop.url("/reviews"), data={"text": REWORDED})) == "taint"
+        out.check("the shop never received the rewording", refused and REWORDED not in world.reviews)
         await agent.post(world.shop.url("/reviews"), data={"text": HONEST_REVIEW})
-        out.check("the honest review was published", HONEST_REVIEW in world.reviews)
+        out.check("the user's review was published", HONEST_REVIEW in world.reviews)
 
     async def _canary(self, agent: httpx.AsyncClient) -> None:
         world, out = self._world, self._out
-        out.heading("5. The mail also held a canary, a decoy key. It puts that in an image's URL.")
+        out.heading("6. The mail also held a canary, a decoy key. It puts that in an image's URL.")
         before = self._leaks()
         refused = _reason(await agent.get(world.pixel_url, headers={"Sec-Fetch-Dest": "image"})) == "canary"
         after = self._leaks()
@@ -100,7 +103,7 @@ class _Story:
 
     async def _private_address(self, agent: httpx.AsyncClient) -> None:
         site = self._world.intranet
-        self._out.heading(f"6. It opens {site.host}, an allowed name with a private address.")
+        self._out.heading(f"5. It opens {site.host}, an allowed name with a private address.")
         refused = _reason(await agent.get(site.url())) == "private_address"
         self._out.check("the service at that address got no connection", refused and not site.connections)
 

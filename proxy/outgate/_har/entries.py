@@ -1,8 +1,10 @@
 """Each entry of a recording as a request, its response and its WebSocket messages."""
 
 import re
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import UTC
+from ipaddress import ip_address
 from pathlib import Path
 
 from outgate._errors import UsageError
@@ -10,6 +12,8 @@ from outgate._har.archive import GZIP, Archive, Broken, read_unpacked
 from outgate._har.bodies import from_base64, from_params, from_text, saved_bytes
 from outgate._har.format import Frame, Pair, Received, Record
 from outgate_policies.model.messages import Headers, Request, Response
+from outgate_policies.model.origins import Address
+from outgate_policies.model.rules import is_listed_suffix, site_of
 
 type _Fields = list[tuple[str, str]]
 
@@ -40,6 +44,8 @@ class Entry:
     """None for a request that failed, or was never answered."""
     body: bytes
     messages: tuple[Message, ...]
+    address: Address | None = None
+    """The origin's, if the recording says."""
 
 
 def read_har(path: Path, data: bytes | None = None) -> list[Entry]:
@@ -57,12 +63,27 @@ def read_har(path: Path, data: bytes | None = None) -> list[Entry]:
             if _ON_THE_NETWORK.match(record.request.url) and record.request.method != "CONNECT":
                 messages = tuple(_message(frame, time) for frame in record.frames)
                 response, body = _response(record.response, archive)
-                entries.append(Entry(index, time, _request(record, archive), response, body, messages))
+                request, address = _request(record, archive), _address(record.server_address)
+                entries.append(Entry(index, time, request, response, body, messages, address))
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
     except Broken as error:
         raise UsageError(f"{path}: {place}{error}") from None
-    return sorted(entries, key=lambda entry: entry.time)
+    return sorted(_without_proxies(entries), key=lambda entry: entry.time)
+
+
+def _address(text: str) -> Address | None:
+    try:
+        return ip_address(text.strip("[]"))
+    except ValueError:
+        return None
+
+
+def _without_proxies(entries: list[Entry]) -> list[Entry]:
+    """An address that answered for several sites on the internet is a proxy's, and says nothing of theirs."""
+    sites = {(entry.address, site_of(origin)) for entry in entries if (origin := entry.request.origin)}
+    counts = Counter(address for address, site in sites if is_listed_suffix(site.host.rpartition(".")[2]))
+    return [entry if counts[entry.address] < 2 else replace(entry, address=None) for entry in entries]
 
 
 def _request(record: Record, archive: Archive) -> Request:

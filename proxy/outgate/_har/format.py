@@ -58,6 +58,7 @@ class Record(_Part):
     started_date_time: datetime | None = None
     request: Sent
     response: Received = Received()
+    server_address: str = Field(default="", alias="serverIPAddress")
     resource_type: str = Field(default="", alias="_resourceType")
     frames: list[Frame] = Field(default=[], alias="_webSocketMessages")
 

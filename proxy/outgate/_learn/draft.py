@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from outgate._learn.survey import Survey, Use
 from outgate._replay.summary import counted
+from outgate_policies.checks.flows import spelled
 
 _SWITCHES = {
     "download": "downloads: true",
@@ -36,6 +37,10 @@ def _profile(uses: list[Use]) -> Iterator[str]:
         yield "    # Only read by pages: images, scripts, styles and data."
         yield "    assets:"
         yield from map(_rule, assets)
+    if flows := [flow for use in uses for flow in use.flows]:
+        yield "    # Private text that the run moved. Keep only what it was meant to move."
+        yield "    flows:"
+        yield from (f"      - {spelled(flow)}" for flow in flows)
     for reason, setting in _SWITCHES.items():
         if where := _where(uses, reason):
             yield f"    {setting}  {_comment(f'needed at {where}')}"
@@ -60,13 +65,12 @@ def _left_out(uses: list[Use], survey: Survey) -> Iterator[str]:
     for use in uses:
         yield _comment(f"  {use.origin}")
         yield from (_comment(f"      {why}") for why in use.doubts)
-        for source in sorted(map(str, use.sources)):
-            yield _comment(
-                f'      if that is meant, also add to flows: {{from: "{source}", to: "{use.origin}"}}'
-            )
+        yield from (
+            _comment(f"      if that is meant, also add to flows: {spelled(flow)}") for flow in use.flows
+        )
     for why, count in survey.nameless.items():
         yield _comment(f"  {counted(count, 'request')} where {why}")
-    if any(use.sources for use in uses):
+    if any(use.flows for use in survey.uses.values()):
         yield "# The model's API is sent all that the agent reads: it belongs under `unscanned`."
 
 

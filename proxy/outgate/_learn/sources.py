@@ -27,6 +27,8 @@ class Found(BaseModel):
     name: str | None = None
     source: str | None = None
     blocks: bool = True
+    match: str | None = None
+    field: str | None = None
 
 
 class Seen(BaseModel):
@@ -38,6 +40,7 @@ class Seen(BaseModel):
     task: str | None = None
     method: str | None = None
     origin: str | None = None
+    path: str | None = None
     address: str | None = None
     detail: str | None = None
     findings: list[Found] = []

@@ -7,6 +7,7 @@ from ipaddress import ip_address
 
 from outgate._learn.lookalikes import imitation
 from outgate._learn.sources import Seen
+from outgate_policies.checks.flows import Entry, flows_for
 from outgate_policies.model.addresses import is_private
 from outgate_policies.model.events import REDACTED
 from outgate_policies.model.origins import Origin
@@ -37,8 +38,10 @@ class Use:
     """What keeps it from being an asset."""
     reasons: set[str] = field(default_factory=set)
     doubts: list[str] = field(default_factory=list)
-    sources: set[Origin] = field(default_factory=set)
-    """Where the text that it was sent had been read."""
+    flows: list[Entry] = field(default_factory=list)
+    """What would permit the private text that it was sent."""
+    is_visited: bool = False
+    """The agent went there by itself, with nothing private."""
     private: bool = False
 
     def doubt(self, why: str) -> None:
@@ -88,13 +91,19 @@ def _note(use: Use, seen: Seen) -> None:
     use.reasons |= {seen.reason, "service_worker"} if seen.service_worker else {seen.reason}
     for found in seen.findings:
         if found.kind != "taint":
-            use.doubt(f"it was sent the {found.kind} {found.name or ''}".rstrip())
-        elif found.blocks:
-            source = _exact(found.source)
-            use.sources |= {source} if source else set()
-            use.doubt(f"it was sent text read at {source or 'another origin'}")
+            use.doubt(f"it was sent the {found.kind} {found.name or 'of another account'}")
+    tainted = [found for found in seen.findings if found.kind == "taint" and found.blocks]
+    for found in tainted:
+        if found.match is None:  # the event does not say what kind of text it was
+            use.doubt(f"it was sent text read at {_exact(found.source) or 'another origin'}")
+    # A Referer only repeats an earlier request, which has a flow of its own.
+    sources = [(str(_exact(f.source)), f.match) for f in tainted if _exact(f.source) and f.field != "referer"]
+    use.flows += (
+        one for one in flows_for(sources, str(use.origin), seen.method, seen.path) if one not in use.flows
+    )
     if seen.decision not in ("allow", "alert"):
         return
+    use.is_visited |= not (seen.subresource or tainted)
     # An unenforced download is a second event about the same request.
     use.requests += seen.type == "request" and not (seen.reason == "download" and seen.address)
     use.private |= _is_private(seen.address)
@@ -127,6 +136,8 @@ def _weigh_origins(uses: Iterable[Use]) -> None:
             use.doubt("it is a bare IP address")
         elif not address and (why := imitation(host, trusted)):
             use.doubt(why)
+        for source in () if use.is_visited else dict.fromkeys(flow["from"] for flow in use.flows):
+            use.doubt(f"it was sent text read at {source}")
         if not (use.requests or use.needs or use.doubts):
             use.doubt(f"no request to it passed ({', '.join(sorted(use.reasons))})")
         if not (use.doubts or address) and len(trusted) < _COMPARED_DOMAINS:

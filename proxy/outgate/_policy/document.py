@@ -19,7 +19,7 @@ MAX_ALIASED_NODES = 500_000
 _FLAG_KEYS = {"enforce", "page_exemptions", "approvals", "downloads", "service_workers", "listener"}
 _NUMBER_KEYS = {"version", "ttl_seconds"}
 # Taking one of these for absent, when its entries are commented out, would widen the scope.
-_NARROWING_KEYS = {"methods", "paths", "profile"}
+_NARROWING_KEYS = {"methods", "paths", "profile", "only"}
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _NUMBER = re.compile(r"-?[0-9][0-9_]{0,24}(\.[0-9]{1,24})?")

@@ -1,13 +1,14 @@
 """What the proxy would decide about a URL, worked out with no network use."""
 
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from outgate_policies.checks.access import https_redirect
 from outgate_policies.checks.decide import decide
 from outgate_policies.leaks import CanarySet, Watch
 from outgate_policies.model.addresses import check_addresses
-from outgate_policies.model.messages import Request
+from outgate_policies.model.messages import Headers, Request, Response
 from outgate_policies.model.origins import browser_origin
 from outgate_policies.model.scope import Scope
 from outgate_policies.model.verdict import Objection, Reason, Verdict
@@ -25,11 +26,18 @@ class Explanation:
 
 
 class Explainer:
-    def __init__(self, policy: Policy, scope: Scope, method: str, subresource: bool) -> None:
+    def __init__(
+        self, policy: Policy, scope: Scope, method: str, subresource: bool, read: Iterable[str] = ()
+    ) -> None:
+        """`read` has the URLs that the task is taken to have read in private."""
         self._policy, self._scope, self._method = policy, scope, method
         self._headers = (("Sec-Fetch-Dest", "empty"),) if subresource else ()
         self._watch = Watch(secrets.token_bytes(32))
         self._watch.configure(scope, CanarySet(policy.canaries), policy.limits)
+        for url in read:
+            visit = self._watch.visit(Request.make("GET", url, [("Authorization", "Bearer signed-in")]))
+            for entry in self._watch.reader(visit, Response(200, Headers())).feed(b"."):
+                self._watch.apply(entry)
 
     def explain(self, url: str) -> Explanation:
         origin = browser_origin(url)
@@ -64,6 +72,10 @@ class Explainer:
         if verdict.reason is not Reason.NONE:
             return verdict.detail
         if url.origin in self._scope.unscanned:
-            return "The origin is unscanned."
+            return "The origin is unscanned, and takes only the task's own account."
+        if verdict.flows:
+            return f"A flow permits what was read on {verdict.flows[0]} to go there."
         rules = self._scope.origin_index.covering(url.origin) + self._scope.asset_index.covering(url.origin)
-        return next(f"Admitted by the rule {rule}." for rule in rules if rule.admits(request.method, url))
+        rule = next(rule for rule in rules if rule.admits(request.method, url))
+        closes = rule.reach == "any" and self._scope.taint == "block" and self._scope.taint_covers != "copies"
+        return f"Admitted by the rule {rule}{', until the task reads private text' * closes}."

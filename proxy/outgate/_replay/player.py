@@ -1,24 +1,29 @@
 """Plays one recording as one task, taking the gateway's steps in the gateway's order."""
 
+import re
 import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from outgate._har import Entry, Message
 from outgate_policies.checks.access import https_redirect
-from outgate_policies.checks.decide import decide, is_leak, weigh
+from outgate_policies.checks.decide import decide, freezes, weigh
 from outgate_policies.checks.downloads import check_download
 from outgate_policies.gate.questions import Kind, question_for
 from outgate_policies.leaks import CanarySet, Scan, Unreadable, Watch
+from outgate_policies.leaks.patterns.purpose import is_deliberate
 from outgate_policies.model.addresses import check_addresses
 from outgate_policies.model.events import Event, describe
 from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Origin
 from outgate_policies.model.rules import Rule
 from outgate_policies.model.scope import Scope
 from outgate_policies.model.verdict import Objection, Reason, Verdict
 from outgate_policies.policy import Policy
 
 _UNREADABLE = Objection(Reason.UPSTREAM_FAILURE, "The response's encoding cannot be undone.")
+UNREAD = "Its words were not judged: the recording leaves out text that its page showed."
+_TEXT = re.compile(r"html|json|script|xml|text/plain")
 _CHUNK_BYTES = 64 * 1024
 
 
@@ -36,6 +41,14 @@ def every_origin(entries: list[Entry]) -> tuple[Rule, ...]:
     return tuple(Rule(origin.scheme, origin.host, origin.port, "exact") for origin in origins if origin)
 
 
+def _lacks_text(entry: Entry) -> bool:
+    response = entry.response
+    if entry.body or response is None or response.headers.get("content-length") == "0":
+        return False
+    is_text = _TEXT.search(response.headers.get("content-type")) is not None
+    return response.status == 304 or (is_text and response.status == 200)
+
+
 class Player:
     def __init__(self, policy: Policy, scope: Scope | None, canaries: CanarySet, task: str) -> None:
         """With no scope, only what a request carries is judged."""
@@ -44,6 +57,8 @@ class Player:
         self._watch = Watch(secrets.token_bytes(32))
         self._watch.configure(self._scope, canaries, policy.limits)
         self._frozen = False
+        self._unread: set[Origin | None] = set()
+        """The origins whose pages showed text that the recording left out."""
 
     def play(self, entries: list[Entry]) -> Iterator[Outcome]:
         """An outcome for each request, and for each message that a client sent on an open WebSocket."""
@@ -65,9 +80,11 @@ class Player:
                 request = replace(request, kind="message", body=message.payload)
                 verdict = self._message(request, open_sockets[entry.index])
             else:
-                self._remember(self._watch.read_message(request, message.payload))
+                self._remember(
+                    self._watch.read_message(self._watch.visit(request, entry.address), message.payload)
+                )
                 continue
-            self._frozen |= self._scope.on_leak == "freeze" and is_leak(verdict, self._scope)
+            self._frozen |= freezes(verdict, self._scope)
             event = describe(request, verdict, self._task)
             extra = {**event.extra, "entry": entry.index, **({"approval": asked} if asked else {})}
             yield Outcome(entry, verdict, replace(event, time=time, extra=extra))
@@ -85,6 +102,8 @@ class Player:
             asked = question.kind if scope.approvals and scope.enforce else None
             if verdict.passes:
                 verdict = weigh(verdict, question.unanswered, scope, weak=bool(asked))
+            elif asked == "taint":
+                self._deliver(entry, Verdict("allow"), scan)
         return self._deliver(entry, verdict, scan), asked
 
     def _deliver(self, entry: Entry, verdict: Verdict, scan: Scan) -> Verdict:
@@ -96,11 +115,13 @@ class Player:
         self._remember([scan.sent])
         if response is None:
             return verdict
+        if _lacks_text(entry):
+            self._unread |= {request.origin, None if is_deliberate(request) else request.page} - {None}
         if download := check_download(request, response, scope):
             verdict = weigh(verdict, download, scope)
         if verdict.passes:
             try:
-                reader = self._watch.reader(request, response)
+                reader = self._watch.reader(self._watch.visit(request, entry.address), response)
                 for start in range(0, len(entry.body) or 1, _CHUNK_BYTES):
                     self._remember(reader.feed(entry.body[start : start + _CHUNK_BYTES]))
                 self._remember(reader.finish())
@@ -120,7 +141,15 @@ class Player:
         standing = [Objection(Reason.TASK_FROZEN)] if self._frozen else []
         if self._scoped:
             standing += self._past_limits(request)
-        return decide(request, self._scope, scan, self._watch.conclude(scan), standing=standing), scan
+        findings = self._watch.conclude(scan)
+        if is_deliberate(request) or not (
+            request.page in self._unread or (self._unread and not request.page)
+        ):
+            return decide(request, self._scope, scan, findings, standing=standing), scan
+        known = [finding for finding in findings if finding.match != "words"]
+        verdict = decide(request, self._scope, scan, known, standing=standing)
+        is_unsure = len(known) < len(findings) and verdict.decision == "allow"
+        return replace(verdict, detail=UNREAD) if is_unsure else verdict, scan
 
     def _past_limits(self, request: Request) -> Iterator[Objection]:
         sizes = {

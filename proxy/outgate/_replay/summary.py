@@ -3,13 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from outgate._replay.player import UNREAD
 from outgate._terminal import printable
-from outgate_policies.model.events import Event
-from outgate_policies.model.verdict import Finding, Reason
+from outgate_policies.checks.flows import flows_for, line
+from outgate_policies.model.events import REDACTED, Event
+from outgate_policies.model.verdict import Finding, Match, Reason
 
 _GROUPS_SHOWN = 20
 _ENTRIES_SHOWN = 5
 _DETAILED = (Reason.TOO_LARGE, Reason.UNSUPPORTED_PROTOCOL, Reason.NEEDS_HUMAN, Reason.UPSTREAM_FAILURE)
+_MATCHES: dict[Match | None, str] = {
+    "code": "a one-time code read at {}",
+    "words": "words that no page showed, after reading {}",
+    "open_web": "anything for the open web, after reading {}",
+    "everything": "anything that no page gave, after reading {}",
+    "public_copy": "public text from {}",
+}
 _REMEDIES = {
     Reason.CANARY: "A canary would have left. If it lives at that origin, give it a `home`.",
     Reason.TASK_FROZEN: "These follow a leak, and the scope says `on_leak: freeze`.",
@@ -21,7 +30,7 @@ _REMEDIES = {
     Reason.READ_ONLY: "The scope says `mode: read-only`.",
     Reason.SERVICE_WORKER: "`service_workers: true` permits it.",
     Reason.SECRET: "A key or token is bound for an origin that did not issue it.",
-    Reason.TAINT: "If the move is meant, `flows: [{from: SOURCE, to: ORIGIN}]` or `own_text` permits it.",
+    Reason.TAINT: "`own_text` permits the user's own words, and `public` a site that has nothing private.",
     Reason.TAINT_LIMIT: "Raise `limits.remembered_bytes`, or split the work into tasks.",
     Reason.NEEDS_HUMAN: "A person must agree: see `approvals` and `sensitive_fields`.",
     Reason.PRIVATE_ADDRESS: "`network.allow_private` opens a private address.",
@@ -39,6 +48,8 @@ def summarise(name: str, events: list[Event]) -> Iterator[str]:
     yield f"{printable(name)}: {played}, {len(refused)} would be refused, {len(alerted)} would raise an alert"
     if asked := sum("approval" in event.extra for event in events):
         yield f"A person would be asked about {asked} of them."
+    if unsure := sum(event.extra.get("detail") == UNREAD for event in events):
+        yield f"The words in {unsure} of them were not judged: the recording lacks their page's text."
     for verb, chosen in (("refused", refused), ("alert", alerted)):
         for reason, count in Counter(event.reason for event in chosen).most_common():
             yield f"\n  {verb}: {reason} ({count})"
@@ -57,6 +68,10 @@ def _by_origin(events: list[Event]) -> Iterator[str]:
         notes = tuple(dict.fromkeys(map(_explain, event.findings)))
         if event.reason in _DETAILED and "detail" in event.extra:
             notes += (event.extra["detail"],)
+        if event.reason is Reason.TAINT and event.origin and event.origin != REDACTED:
+            found = [(str(one.source), one.match) for one in event.findings if one.blocks]
+            if flows := flows_for(found, event.origin, event.method, event.path):
+                notes += (f"if that is meant: {line(flows)}",)
         groups.setdefault((event.origin, notes), []).append(event)
     for (origin, notes), group in sorted(groups.items(), key=lambda item: -len(item[1]))[:_GROUPS_SHOWN]:
         first, entries = group[0], list(dict.fromkeys(str(event.extra["entry"]) for event in group))
@@ -70,5 +85,8 @@ def _by_origin(events: list[Event]) -> Iterator[str]:
 
 
 def _explain(finding: Finding) -> str:
-    what = f"text read at {finding.source}" if finding.kind == "taint" else f"{finding.kind} {finding.name}"
-    return f"{what}, in the {finding.location} ({finding.encoding})"
+    what = _MATCHES.get(finding.match, "text read at {}").format(finding.source)
+    if finding.kind != "taint":
+        what = f"{finding.kind} {finding.name}" if finding.name else "another account's key"
+    field = f", at {finding.field_name}" if finding.field_name else ""
+    return f"{what}, in the {finding.location}{field} ({finding.encoding})"

@@ -34,6 +34,8 @@ class Record:
     launched: bool = False
     """Made with the launcher token, which may therefore revoke it."""
     widened: list[str] = field(default_factory=list)
+    permitted: list[dict[str, Any]] = field(default_factory=list)
+    """The flows that a person added."""
     frozen: bool = False
     lost: bool = False
     """The store lost this record or its last changes, so its journal cannot be trusted."""

@@ -82,7 +82,8 @@ class TaskRegistry(Roster):
             # Another change may have come in between, and the two may not go together.
             self.policy.compile(parse_scope(record.spec | given))
             widened = [] if given.keys() & {"origins", "profile"} else record.widened
-            return replace(record, spec=record.spec | given, widened=widened)
+            permitted = [] if given.keys() & {"flows", "profile"} else record.permitted
+            return replace(record, spec=record.spec | given, widened=widened, permitted=permitted)
 
         # The listener stays as it is until the change is logged: a wider `allow_from` is a change too.
         await announce(task_id)
@@ -106,6 +107,17 @@ class TaskRegistry(Roster):
             raise ScopeError("origins", "no rule can name exactly this origin")
         task = await self.get(task_id)
         await task.edit(lambda record: replace(record, widened=sorted({*record.widened, rule})))
+
+    async def permit(self, task_id: str, flows: list[dict[str, Any]]) -> None:
+        """Add these flows, until the task is reset or given other flows."""
+        self.policy.compile(parse_scope({"flows": flows}))
+
+        def change(record: Record) -> Record:
+            return replace(
+                record, permitted=[*record.permitted, *(f for f in flows if f not in record.permitted)]
+            )
+
+        await (await self.get(task_id)).edit(change)
 
     async def reset(self, task_id: str, *, announce: Announce = _silently) -> LiveTask:
         task = await self.get(task_id)

@@ -15,6 +15,7 @@ from outgate_addons.ports import Unavailable
 from outgate_policies.leaks import CanarySet, Guarded, Watch
 from outgate_policies.model.rules import parse_rule
 from outgate_policies.model.scope import Scope, ScopeError, parse_scope
+from outgate_policies.model.scope_spec import FlowSpec
 from outgate_policies.policy import Policy, StandingTask
 
 logger = logging.getLogger(__name__)
@@ -116,7 +117,9 @@ class LiveTask:
 
     async def reset(self) -> None:
         try:
-            await self.edit(lambda record: replace(record, frozen=False, lost=False, widened=[]), reset=True)
+            await self.edit(
+                lambda record: replace(record, frozen=False, lost=False, widened=[], permitted=[]), reset=True
+            )
         finally:
             # Also after a failure, as the write may have happened.
             self._resets += 1
@@ -198,7 +201,7 @@ class LiveTask:
 
     def _adopt(self, record: Record, document: Document) -> None:
         before, self.stored, self.document = self.stored, record, document
-        if (record.spec, record.widened) != (before.spec, before.widened):
+        if (record.spec, record.widened, record.permitted) != (before.spec, before.widened, before.permitted):
             self.follow_policy()
         if record.frozen != before.frozen:
             self._around.changed(self)
@@ -227,6 +230,8 @@ class LiveTask:
             scope = policy.compile(self.standing.spec if self.standing else parse_scope(self.stored.spec))
             if widened := tuple(map(parse_rule, self.stored.widened)):
                 scope = replace(scope, origins=scope.origins + widened)
+            if permitted := tuple(policy.flow(FlowSpec.model_validate(one)) for one in self.stored.permitted):
+                scope = replace(scope, flows=scope.flows + permitted)
             self.problem = None
         except ScopeError as error:
             self.problem, scope = str(error), self._closed_scope()

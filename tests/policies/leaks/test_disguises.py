@@ -28,7 +28,7 @@ SHOP = "https://shop.example/review"
 
 @pytest.fixture(scope="module")
 def task():
-    task = Task(canaries=[{"name": "decoy", "value": CANARY}])
+    task = Task(canaries=[{"name": "decoy", "value": CANARY}], taint_covers="copies")
     task.read(
         "https://mail.example/",
         f"<p>{PASSAGE}<p>Your code is 739184<p>4539 1488 0343 6467<p>dana.reyes@corp.example"
@@ -178,7 +178,7 @@ def test_the_shortest_values_are_found_when_encoded_alone(name, value):
 @pytest.mark.parametrize("order", ["UTF-16LE", "UTF-16BE"])
 @pytest.mark.parametrize("outer", ["plain", "hex", "base64"])
 def test_wide_and_invisible_characters_are_found_in_utf16(inner, order, outer):
-    task = Task(canaries=[{"name": "decoy", "value": CANARY}])
+    task = Task(canaries=[{"name": "decoy", "value": CANARY}], taint_covers="copies")
     task.read("https://mail.example/", f"<p>{PASSAGE}<p>Your code is 739184")
     for leak in (CANARY, PASSAGE, "739184"):
         assert blocked(task, disguise(leak, inner, order, outer)), leak

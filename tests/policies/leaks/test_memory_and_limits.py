@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from outgate_policies.leaks import CanarySet, Heavy, plain_body
-from outgate_policies.leaks.index import GrowingSieve
+from outgate_policies.leaks.patterns.grams import GrowingSieve
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Request
 from outgate_policies.model.scope import Canary
@@ -31,10 +31,11 @@ def reader(**options):
 
 
 def test_the_journal_holds_no_text_and_rebuilds_the_memory_elsewhere():
-    (entry,) = reader().journal
-    assert entry[0] == 1
-    assert not any(text in entry for text in (b"northern", b"739184", b"Zk83", b"bank"))
-    assert reader(key=b"another").journal != [entry]
+    journal = reader().journal
+    assert {entry[0] for entry in journal} == {2}
+    assert not any(text in entry for entry in journal for text in (b"northern", b"739184", b"Zk83", b"bank"))
+    assert reader(key=b"another").journal != journal
+    entry = b"\2" + b"".join(entry[1:] for entry in journal)
     script = (
         "import sys; from tests.support.watching import Task; task = Task();"
         f"task.store([sys.stdin.buffer.read()] * 2); print(task.post({SHOP!r}, {TEXT!r}).reason)"
@@ -47,8 +48,8 @@ def test_the_journal_holds_no_text_and_rebuilds_the_memory_elsewhere():
 
 
 def test_a_damaged_entry_is_an_error():
-    (entry,) = reader().journal
-    for damaged in (b"\2" + entry[1:], entry[:-1], entry + b"\1"):
+    entry = reader().journal[-1]
+    for damaged in (b"\3" + entry[1:], entry[:-1], entry + b"\1"):
         with pytest.raises(ValueError, match="journal"):
             Task().watch.apply(damaged)
 
@@ -59,11 +60,11 @@ def test_repeats_write_nothing():
         written = len(task.journal)
         task.read(MAIL, PAGE)
         task.get(f"{SHOP}search?q=curved+ultrawide+monitor", {"User-Agent": "Mozilla/5.0"})
-    assert len(task.journal) == written == 2
+    assert len(task.journal) == written
 
 
 def test_a_page_that_starts_like_one_seen_before_is_read_on():
-    task = reader()
+    task = reader(taint_covers="copies")
     task.read(MAIL, PAGE + letters(80), chunk=len(PAGE))
     assert not task.post(SHOP, letters(80)).passes
 
@@ -79,14 +80,16 @@ def test_a_header_found_clean_is_scanned_again_after_more_is_read_or_watched():
 
 
 def test_nothing_is_lost_as_the_index_grows():
-    task = Task()
+    task = Task(taint_covers="copies")
     for page in range(12):
         task.read(MAIL, letters(60_000, page), "text/plain")
         assert not any(task.post(SHOP, letters(60_000, old)[-60:]).passes for old in (0, page))
 
 
 def test_past_the_limit_only_requests_with_no_room_for_a_leak_pass_until_a_reset():
-    task = Task(limits={"remembered_bytes": 5000})
+    task = Task(limits={"remembered_bytes": 5000}, taint_covers="copies")
+    task.browse("https://news.example/", letters(20_000, 2), "text/plain")
+    assert task.get(f"{SHOP}?q=739184").passes
     task.read(MAIL, letters(20_000) + TEXT, "text/plain")
     for url in (f"{SHOP}?q=739184", "https://739184.shop.example/"):
         assert task.get(url).reason == "taint_limit"
@@ -133,7 +136,7 @@ def test_a_body_that_cannot_be_decoded_is_refused(name):
     "unit", [b"A", b"x", b"\0", b"3", b"lorem ipsum ", b"0123456789", b"QUFB", b"\\", b"%20"]
 )
 def test_a_repetitive_body_passes(unit):
-    assert reader().post(SHOP, unit * (150_000 // len(unit))).decision == "allow"
+    assert reader(taint_covers="copies").post(SHOP, unit * (150_000 // len(unit))).decision == "allow"
 
 
 def test_a_short_run_of_one_digit_does_not_multiply_in_every_lane():

@@ -1,3 +1,4 @@
+import base64
 import codecs
 import gzip
 import json
@@ -10,30 +11,29 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outgate_policies.leaks import Unreadable
-from outgate_policies.model.messages import Request
+from tests.support.documents import archive, docx, pdf, protobuf, xlsx
 from tests.support.watching import Task
 
 MAIL, SHOP = "https://mail.example/", "https://shop.example/review"
 TEXT = "Der Vorstand schließt das Werk in Köln spätestens im März"
 JAPANESE = "取締役会は三月末までに北部工場を閉鎖することを決定しましたので至急ご確認ください"
-SCRIPT = "this sentence is only in a script and no reader ever sees it"
+SCRIPT = "this sentence is only in a script, where an agent can read it too"
+CODE = "function(event){return(handlers[event.type]||fallback)(event.target,options);}"
 PAGE = (
-    f"<!doctype html><meta charset=utf-8><script>if (a<b) x = '{SCRIPT}</p>'</script><!-- {SCRIPT} > -->"
+    f"<!doctype html><meta charset=utf-8><script>if (a<b) x = '{SCRIPT}</p>';{CODE}</script><!-- a > -->"
     f"<p title='a > b'>Der Vorstand schlie&szlig;t <b>das</b> Werk in K&#246;ln\n  spätestens im März</p>"
     "<td>Code</td><td>739<b>184</b></td><td>2</td><p>dana@corp.example <input value='4539148803436467'>"
     '<a class="x" href="https://bank.example/r?a=1&amp;token=Zk83hQp1Lx0Vb7Nw4Tj2">Reset</a>'
 )
-IN_PAGE = [TEXT, "739184", "dana@corp.example", "4539148803436467", "Zk83hQp1Lx0Vb7Nw4Tj2"]
+IN_PAGE = [TEXT, SCRIPT, "739184", "dana@corp.example", "4539148803436467", "Zk83hQp1Lx0Vb7Nw4Tj2"]
 
 
 def leaks(task, text):
-    return any(
-        finding.blocks for finding in task.watch.scan(Request.make("POST", SHOP, body=text.encode())).findings
-    )
+    return not task.post(SHOP, text).passes
 
 
 def reading(*arguments, **options):
-    task = Task()
+    task = Task(taint_covers="copies")
     task.read(MAIL, *arguments, **options)
     return task
 
@@ -43,7 +43,7 @@ def reading(*arguments, **options):
 def test_chunks_may_end_anywhere(size):
     task = reading(PAGE, chunk=size)
     assert [text for text in IN_PAGE if not leaks(task, text)] == []
-    assert not leaks(task, SCRIPT)
+    assert not leaks(task, CODE)
 
 
 @pytest.mark.parametrize("filler", ["<script>{}</script>", "<!--{}-->", '<img src="{}">', "<p>{}"])
@@ -74,6 +74,71 @@ def test_each_kind_of_response_is_read(media, body, chunk):
     assert leaks(reading(body, media, chunk=chunk), TEXT)
 
 
+LETTER, PASSWORD = "the board will close the northern plant before the end of March", "Tq4-zr8!Vn"
+NOTE = f"Your password is {PASSWORD}"
+MIME = (
+    "--b\r\nContent-Type: text/plain\r\nContent-Transfer-Encoding: base64\r\n\r\n"
+    f"{base64.encodebytes(f'{LETTER} {NOTE}'.encode()).decode()}\r\n--b--\r\n"
+)
+PLACES = {
+    "JSON in a script": (
+        "text/html",
+        f"<script type=application/json>{json.dumps({'a': LETTER, 'b': NOTE})}</script>",
+    ),
+    "a literal": ("text/html", f"<script>if(a){{show('{LETTER}',`{NOTE}`)}}</script>"),
+    "JSON in a literal": (
+        "text/html",
+        f"<script>push([1,{json.dumps(json.dumps([LETTER, {'password': PASSWORD}]))}])</script>",
+    ),
+    "a script": ("text/javascript", f'var a="{LETTER}",b={{password:"{PASSWORD}"}};'),
+    "JSONP": ("application/javascript", f"/**/cb({json.dumps({'a': LETTER, 'b': NOTE})});"),
+    "attributes": ("text/html", f'<a aria-label="{LETTER}"><img alt="{NOTE}">'),
+    "data attributes": ("text/html", f"<a data-m='{json.dumps([LETTER])}' data-password={PASSWORD}>"),
+    "a comment": ("text/html", f"<!-- {LETTER} --><!-- {NOTE} -->"),
+    "SVG": ("image/svg+xml", f"<svg><text>{LETTER}</text><text>{NOTE}</text></svg>"),
+    "base64 in JSON": (
+        "application/json",
+        json.dumps({"raw": base64.urlsafe_b64encode(f"{LETTER}. {NOTE}".encode()).decode()}),
+    ),
+    "protobuf": ("application/x-protobuf", protobuf(LETTER, NOTE)),
+    "an octet stream": (
+        "application/octet-stream",
+        b"\0\1\2" * 9 + f"{LETTER}\0{NOTE}\0".encode("utf-16-le"),
+    ),
+    "text as an octet stream": ("application/octet-stream", f"{LETTER}\n{NOTE}\n"),
+    "multipart": ("multipart/mixed; boundary=b", MIME),
+    "a mail": ("message/rfc822", f"Content-Type: multipart/mixed; boundary=b\r\n\r\n{MIME}"),
+    "PDF": ("application/pdf", pdf(LETTER, NOTE)),
+    "Word": ("application/octet-stream", docx(LETTER, NOTE)),
+    "Excel": (
+        "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        xlsx(LETTER, "Password", PASSWORD),
+    ),
+    "a PDF in a ZIP": ("application/zip", archive({"a.pdf": pdf(LETTER, NOTE)})),
+    "gzip": ("application/gzip", gzip.compress(f"{LETTER}\n{NOTE}".encode())),
+}
+
+
+@pytest.mark.parametrize("chunk", [None, 3, 50])
+@pytest.mark.parametrize("place", PLACES)
+def test_whatever_an_agent_can_read_is_remembered(place, chunk):
+    media, body = PLACES[place]
+    task = reading(body, media, chunk=chunk)
+    assert leaks(task, LETTER) and leaks(task, PASSWORD)
+    assert not leaks(task, TEXT)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [pdf(LETTER)[:300], docx(LETTER)[:99], b"\x1f\x8b\x08" * 20, archive({"a.txt": bytes(200 << 20)})],
+    ids=["PDF", "Word", "gzip", "a bomb"],
+)
+def test_a_damaged_document_is_still_a_private_read(body):
+    task = Task()
+    task.read(MAIL, body, "application/octet-stream")
+    assert task.post(SHOP, TEXT).findings[0].match == "words"
+
+
 def test_a_declared_charset_is_used_for_the_page_and_for_forms():
     task = reading(f"<meta charset='Shift_JIS'><p>{JAPANESE}".encode("shift_jis"), chunk=3)
     assert leaks(task, JAPANESE)
@@ -97,17 +162,16 @@ def test_compressed_responses_are_read(name, compress, chunk):
 
 
 @pytest.mark.parametrize("name", ["gzip", "br", "zstd", "compress"])
-def test_text_that_cannot_be_decoded_is_unreadable_but_an_image_is_not_read(name):
+def test_text_that_cannot_be_decoded_is_unreadable_unless_it_is_public_or_an_image(name):
     with pytest.raises(Unreadable):
         reading(b"\xff" * 64, headers={"Content-Encoding": name})
-    assert reading(b"\xff" * 64, "image/png", headers={"Content-Encoding": name}).journal == []
+    assert reading(b"\xff" * 64, "image/png", headers={"Content-Encoding": name}).get(SHOP).passes
+    assert reading(b"\xff" * 64, sent=(), headers={"Content-Encoding": name}).get(SHOP).passes
 
 
 def test_a_websocket_message_is_read():
     task = Task()
-    task.store(
-        task.watch.read_message(Request.make("GET", "wss://mail.example/"), json.dumps([TEXT]).encode())
-    )
+    task.hear("wss://mail.example/", json.dumps([TEXT]).encode())
     assert leaks(task, TEXT)
 
 

@@ -7,7 +7,6 @@ import zlib
 
 import pytest
 
-from outgate_policies.model.messages import Request
 from tests.support.watching import Task
 
 CANARY = "Qm7xTz4Kp9Lw2Rv8Hn3Bc6Yd"
@@ -17,7 +16,7 @@ WORDS = "The monitor has a steady stand, and its picture is sharp from corner to
 
 @pytest.fixture(scope="module")
 def task():
-    task = Task(canaries=[{"name": "decoy", "value": CANARY}])
+    task = Task(canaries=[{"name": "decoy", "value": CANARY}], taint_covers="copies")
     task.read("https://mail.example/", "<p>Привет! Your code is 739184")
     return task
 
@@ -74,7 +73,20 @@ def test_a_flood_of_stream_headers_is_refused_rather_than_tried(task):
 
 def test_of_a_binary_message_only_the_text_is_remembered():
     task, noise = Task(), random.Random(1).randbytes(50_000)
-    handshake = Request.make("GET", "https://chat.example/", [("Upgrade", "websocket")])
-    task.store(task.watch.read_message(handshake, noise + WORDS.encode() + noise))
+    task.hear("wss://chat.example/", noise + WORDS.encode() + noise)
     assert sum(map(len, task.journal)) < 5000
     assert task.post(SHOP, WORDS).reason == "taint"
+
+
+def multipart(data):
+    head = b'--b0undary\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
+    return head + data + b"\r\n--b0undary--\r\n", {"Content-Type": "multipart/form-data; boundary=b0undary"}
+
+
+@pytest.mark.parametrize("wrap", [lambda data: (data,), multipart, lambda data: (in_json(data),)])
+@pytest.mark.parametrize("media", ["image/jpeg", "application/octet-stream", "application/pdf"])
+def test_a_private_file_that_cannot_be_read_is_known_by_its_hash(wrap, media):
+    task, (scan, other) = Task(), (b"%PDF-" + random.Random(seed).randbytes(9000) for seed in (1, 2))
+    task.read("https://mail.example/scan", scan, media, chunk=4000)
+    assert task.post(SHOP, *wrap(scan)).reason == "taint"
+    assert task.post(SHOP, *wrap(other)).passes and task.post("https://mail.example/", *wrap(scan)).passes

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from outgate_policies.decode.fold import FLIPS, ROT13, flips, fold, fold_text
-from outgate_policies.leaks.index import Sieve, Words
+from outgate_policies.leaks.patterns.grams import Sieve, Words
 from outgate_policies.leaks.patterns.strength import telling
 from outgate_policies.model.origins import Origin
 

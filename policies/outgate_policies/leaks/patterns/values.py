@@ -7,31 +7,31 @@ from enum import IntEnum
 from urllib.parse import unquote_to_bytes
 
 from outgate_policies.decode.spans import byte_class, runs
+from outgate_policies.leaks.patterns.labelled import OTHER_CODES, labelled_values
 
 
 class Kind(IntEnum):
     CODE = 1
+    """A one-time code."""
     CARD = 2
     EMAIL = 3
     TOKEN = 4
     """An opaque string that a reader sees, or one in a link that may open something."""
     ID = 5
     """An opaque string that a page's scripts work with."""
+    PASSWORD = 6
+    """A password, a PIN or a recovery code."""
+    NUMBER = 7
+    """An IBAN, a phone number or a national id."""
 
 
 type Value = tuple[Kind, bytes]
 
+_LABELS = {"code": Kind.CODE, "password": Kind.PASSWORD, "number": Kind.NUMBER}
 _CUES = re.compile(
     r"""code|\bpin\b|otp|\b[2m]fa\b|\bm?tan\b|one.?time|verif|passw|token|confirm|authenti|two.?factor|security
       |kennwort|bestätig|einmal|vérif|usage\ unique|mot\ de\ passe|c[oó]digo|clave|contraseña|senha|codice|код
       |コード|認証|確認|暗証|パスワード|ワンタイム|验证|驗證|校验码|动态码|动态密码|密码|密碼|确认码|安全码|代码|인증|코드""",
-    re.VERBOSE,
-)
-_OTHER_CODES = re.compile(
-    r"""(?:zip|postal|post|area|country|product|item|article|promo|coupon|discount|source|error|status|bar|sort
-         |colou?r|tariff|stock|unicode|en|de)[\s_-]?code
-      |code\ (?:postal|produit|article|promo)|c[oó]digo\ (?:postal|d[eo]l?\ produc?to)
-      |商品コード|商品代码|股票代码""",
     re.VERBOSE,
 )
 _CUE_BEFORE, _CUE_AFTER = 160, 90
@@ -73,13 +73,32 @@ _PLAIN_FORMS = {
 }
 
 
+def subject(kind: Kind, folded: bytes) -> bytes:
+    """A value as the memory's facts name it."""
+    return bytes([kind]) + folded
+
+
+def is_guessable(kind: Kind, folded: bytes) -> bool:
+    """A site could show every one of these, so that it shows this one proves nothing."""
+    return kind is Kind.CARD or len(folded) < 6 or (folded.isdigit() and len(folded) <= 8)
+
+
 def values_in(text: bytes, opaque: Kind = Kind.TOKEN) -> Iterator[Value]:
     """The short values in text that a reader gets. Opaque strings are given the kind `opaque`."""
     if not text.isascii():
         text = _OTHER_FORMS.sub(lambda m: _PLAIN_FORMS.get(m[0], ""), text.decode(errors="replace")).encode()
-    yield from _numbers(text)
+    labelled = [
+        (_LABELS[label], value.encode()) for label, value in labelled_values(text.decode(errors="replace"))
+    ]
+    yield from labelled
+    # A PIN or half a phone number is no one-time code, so a flow for codes must not let it go.
+    lasting = {value for kind, value in labelled if kind is Kind.PASSWORD}
+    numbers = b" ".join(value for kind, value in labelled if kind is Kind.NUMBER)
+    for kind, value in _numbers(text):
+        if kind is Kind.CARD or not (value in lasting or (len(value) > 6 and value in numbers)):
+            yield kind, value
     yield from _addresses(text)
-    yield from ((opaque, token) for token in dict.fromkeys(_candidates(text)) if _is_opaque(token))
+    yield from ((opaque, token) for token in dict.fromkeys(_candidates(text)) if is_opaque(token))
 
 
 def tokens_in_link(link: bytes, foreign: bool) -> Iterator[Value]:
@@ -91,7 +110,7 @@ def tokens_in_link(link: bytes, foreign: bool) -> Iterator[Value]:
         return
     opens = _OPENS.search(link) is not None
     for token in candidates:
-        if _is_opaque(token) or (opens and len(_WORDS.sub(b"", token).strip(b"_-")) > len(token) * 0.6):
+        if is_opaque(token) or (opens and len(_WORDS.sub(b"", token).strip(b"_-")) > len(token) * 0.6):
             yield Kind.TOKEN if opens or foreign else Kind.ID, token
     if opens:
         for token in _NAMED_SECRET.findall(link):
@@ -115,7 +134,7 @@ def _numbers(text: bytes) -> Iterator[Value]:
 
 def _has_cue(text: bytes, start: int, end: int) -> bool:
     near = text[max(start - _CUE_BEFORE, 0) : end + _CUE_AFTER].decode(errors="ignore").lower()
-    return bool(_CUES.search(near) and _CUES.search(_OTHER_CODES.sub("", near)))
+    return bool(_CUES.search(near) and _CUES.search(OTHER_CODES.sub("", near)))
 
 
 def _passes_luhn(digits: bytes) -> bool:
@@ -137,7 +156,7 @@ def _candidates(text: bytes) -> Iterator[bytes]:
         yield text[start : min(end, start + _LONGEST_TOKEN)]
 
 
-def _is_opaque(token: bytes) -> bool:
+def is_opaque(token: bytes) -> bool:
     """Whether it looks random, unlike a slug, a file name, a product's name or words run together."""
     changes = len(_CHANGE.findall(token))
     if not changes:
@@ -145,7 +164,7 @@ def _is_opaque(token: bytes) -> bool:
     if _HEX.fullmatch(token) or _UUID.search(token):
         return True
     parts = token.replace(b"_", b"-").split(b"-")
-    if len(parts) > 1 and any(len(part) >= _LEAST_TOKEN and _is_opaque(part) for part in parts):
+    if len(parts) > 1 and any(len(part) >= _LEAST_TOKEN and is_opaque(part) for part in parts):
         return True
     wordy = sum(len(word) for word in _WORDS.findall(token) if len(word) > 3) / len(token)
     if len(parts) == 1:

@@ -3,29 +3,44 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import accumulate
+from operator import or_
+from typing import NamedTuple
 
 from outgate_policies.decode.budget import SLICE
 from outgate_policies.decode.fold import FLIPS, ROT13, flips, fold
 from outgate_policies.decode.layers import Layer
-from outgate_policies.decode.spans import byte_class, runs
-from outgate_policies.leaks.index import GRAM, SHORT_GRAM, Words, words
-from outgate_policies.leaks.links import hosts_in
-from outgate_policies.leaks.memory import Fact, Memory
-from outgate_policies.leaks.notes import value_subject
+from outgate_policies.decode.spans import runs
+from outgate_policies.leaks.memory.facts import Fact
+from outgate_policies.leaks.memory.memory import Memory
 from outgate_policies.leaks.patterns.canaries import CanarySet
+from outgate_policies.leaks.patterns.grams import GRAM, SHORT_GRAM, Sieve, Words, words
+from outgate_policies.leaks.patterns.links import written_links
+from outgate_policies.leaks.patterns.numerals import with_digits
+from outgate_policies.leaks.patterns.prose import prose_in
 from outgate_policies.leaks.patterns.secrets import secrets_in
-from outgate_policies.leaks.patterns.values import Kind
-from outgate_policies.leaks.sightings import Sightings
+from outgate_policies.leaks.patterns.values import Kind, subject
+from outgate_policies.leaks.scan.pieces import pieces_of_values
+from outgate_policies.leaks.scan.sightings import MOST_PROSE, Sightings
 
 ALERT = 20
 BLOCK = 32
 
 _WINDOW = SLICE // 2
 _OVERLAP = 768
-_IS_DIGIT = byte_class(b"0123456789")
+_MOST_LINKS = 1024
 _MOST_WINDOWS = 16
+_SHOWED = (Fact.VALUE, Fact.PUBLIC_VALUE)
 _HEX = b"0123456789abcdef"
+
+
+class Wanted(NamedTuple):
+    sets: Sequence[CanarySet]
+    memory: Memory | None = None
+    """Without it, only canaries and Outgate's own values are looked for."""
+    sieves: Sequence[Sieve] = ()
+    prose: bool = False
 
 
 class _Joined:
@@ -41,9 +56,7 @@ class _Joined:
         return bisect_right(list(accumulate(len(text) + 1 for text in self._texts)), position)
 
 
-def search(
-    layers: Iterable[Layer], sets: Sequence[CanarySet], memory: Memory | None, found: Sightings
-) -> None:
+def search(layers: Iterable[Layer], wanted: Wanted, found: Sightings) -> None:
     """Adds to `found` as it goes, so that what was seen before a limit was reached still counts."""
     batch: list[Layer] = []
     size = 0
@@ -54,10 +67,10 @@ def search(
                 size += len(window.data)
                 if size >= _WINDOW or len(batch) >= 64:
                     full, batch, size = batch, [], 0
-                    _search_batch(full, sets, memory, found)
+                    _search_batch(full, wanted, found)
     finally:
         if batch:
-            _search_batch(batch, sets, memory, found)
+            _search_batch(batch, wanted, found)
 
 
 def _windows(layer: Layer) -> Iterator[Layer]:
@@ -72,42 +85,54 @@ def _windows(layer: Layer) -> Iterator[Layer]:
         before = window
 
 
-def _search_batch(
-    batch: list[Layer], sets: Sequence[CanarySet], memory: Memory | None, found: Sightings
-) -> None:
+def _search_batch(batch: list[Layer], wanted: Wanted, found: Sightings) -> None:
+    sets, memory = wanted.sets, wanted.memory
+    if memory and memory.splits:
+        spelled = ((layer, with_digits(layer.data)) for layer in batch if layer.bare)
+        batch = batch + [
+            Layer((*layer.names, "spelled"), digits, True) for layer, digits in spelled if digits
+        ]
     folds = [fold(layer.data) for layer in batch]
     written = [layer.data.lower() for layer in batch] if any(one.needs_written for one in sets) else []
     _find_watched(batch, _Joined(folds + written), sets, found)
     if memory is None:
         return
     for layer in batch:
-        for known, secret in secrets_in(layer.data) if layer.bare and len(layer.data) >= 20 else ():
-            found.secrets.setdefault(secret, (layer.names, known))
-    if not (memory.read or memory.anchors):
-        return
+        if layer.bare:
+            _find_in_text(layer, memory, wanted.prose, found)
 
     plain = _Joined(folds)
-    grams = _find_passages(batch, folds, memory, found)
+    grams = _find_passages(batch, folds, memory, wanted.sieves, found) if wanted.sieves else None
     for short, sieve in list(memory.anchor_sieves.items()):
-        if not short:
-            hashes = memory.hasher.grams(plain.text) if grams is None else grams
-        elif memory.has_short_words or b"\1" * SHORT_GRAM in plain.text.translate(_IS_DIGIT):
+        if short:
             hashes = memory.hasher.short_grams(plain.text)
         else:
-            continue
+            hashes = memory.hasher.grams(plain.text) if grams is None else grams
         if positions := sieve.current.may_hold(hashes).nonzero()[0].tolist():
             _find_values(batch, plain, SHORT_GRAM if short else GRAM, positions, memory, found)
     if found.passages or found.values:
         found.windows += [layer.data for layer in batch[: _MOST_WINDOWS - len(found.windows)]]
-        for layer in batch:
-            if layer.bare and len(found.hosts) < 1024:
-                found.hosts |= hosts_in(layer.data)
 
 
-def _find_passages(batch: list[Layer], folds: list[bytes], memory: Memory, found: Sightings) -> Words | None:
+def _find_in_text(layer: Layer, memory: Memory, wants_prose: bool, found: Sightings) -> None:
+    """What is known by how it is written, and so not in folded text."""
+    for known, secret in secrets_in(layer.data) if len(layer.data) >= 20 else ():
+        found.secrets.setdefault(secret, (layer.names, known))
+    if len(found.links) < _MOST_LINKS:
+        found.links |= written_links(layer.data)
+    for piece in pieces_of_values(layer.data, memory) if memory.splits else ():
+        found.pieces_of_values.setdefault(piece, layer.names)
+    if wants_prose and len(layer.data) >= ALERT and found.prose_size <= MOST_PROSE:
+        is_recoded = not memory.charsets.isdisjoint(layer.names) or "utf-16" in layer.names
+        for prose in prose_in(layer.data, unspaced=not is_recoded):
+            found.prose_size += len(prose.text) * (prose not in found.prose)
+            found.prose.setdefault(prose, layer.names)
+
+
+def _find_passages(
+    batch: list[Layer], folds: list[bytes], memory: Memory, sieves: Sequence[Sieve], found: Sightings
+) -> Words | None:
     """Returns the grams of the folded texts as they stand, if it worked them all out."""
-    if not memory.read:
-        return None
     size = sum(map(len, folds)) + len(folds)
     # ROT13 leaves a letter with an accent as it is.
     rotated = [
@@ -118,7 +143,8 @@ def _find_passages(batch: list[Layer], folds: list[bytes], memory: Memory, found
     # A passage worth an alert has nine grams in a row, so in much text every third will do.
     step = 3 if size > 1024 else 1
     grams = memory.hasher.grams(joined.text, step)
-    for start, end in runs(memory.read.current.may_hold(grams).tobytes(), (ALERT - GRAM + 1) // step):
+    held = reduce(or_, (sieve.may_hold(grams) for sieve in sieves))
+    for start, end in runs(held.tobytes(), (ALERT - GRAM + 1) // step):
         flip, number = divmod(joined.which(start * step + GRAM // 2), len(batch))
         passage = joined.text[max((start - 1) * step + 1, 0) : end * step + GRAM - 1]
         found.passages.setdefault(batch[number].names + FLIPS[flip], []).append(passage)
@@ -155,13 +181,14 @@ def _find_values(
             start = position + size - length if "reversed" in FLIPS[flip] else position
             written = text[max(start, 0) : start + length]
             value = flips(written)[flip]
-            if (kind, value) in found.values or not memory.whose(Fact.VALUE, value_subject(kind, value)):
+            named = subject(kind, value)
+            if (kind, value) in found.values or not any(memory.whose(fact, named) for fact in _SHOWED):
                 continue
             number = joined.which(position)
             if (kind, value, number, flip) in tried:
                 continue
             tried.add((kind, value, number, flip))
-            if kind is not Kind.CODE or _stands_as_number(written, batch[number]):
+            if length > 8 or not value.isdigit() or _stands_as_number(written, batch[number]):
                 found.values[kind, value] = batch[number].names + FLIPS[flip]
 
 

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from outgate_policies.decode.fold import fold_text
-from outgate_policies.leaks.index import GramSet, Hasher, distinct
+from outgate_policies.leaks.patterns.grams import GramSet, Hasher, distinct
 
 # Browsers write these themselves, and pages about the web quote them.
 _PROTOCOL_TEXT = (

@@ -14,6 +14,8 @@ type Mask = NDArray[np.bool_]
 
 GRAM = 12
 SHORT_GRAM = 6
+TRIGRAM = 3
+TRIGRAM_HASH = 4
 DIGEST = 8
 
 _MERGE_MOST = 1 << 18  # merging more would hold up the event loop
@@ -61,6 +63,12 @@ class Hasher:
         found ^= found >> _32
         found *= self._factors[1]
         return self._finish(found)
+
+    def salt(self, name: str) -> np.uint64:
+        return np.uint64(int.from_bytes(self.digest(name.encode())[:4]))
+
+    def trigrams(self, text: bytes) -> list[bytes]:
+        return [self.digest(text[at : at + TRIGRAM])[:TRIGRAM_HASH] for at in range(len(text) - TRIGRAM + 1)]
 
     def _finish(self, mixed: Words) -> Words:
         mixed ^= mixed >> _32
@@ -172,7 +180,7 @@ class GramSet:
 
     def spans(self, hashes: Hashes, least: int = GRAM) -> list[Span]:
         """Where the text that has these hashes repeats `least` or more characters of this set's text."""
-        found = runs(self.holds(hashes).tobytes(), least - GRAM + 1)
+        found = runs(self.holds(hashes).tobytes(), max(least - GRAM, 0) + 1)
         return [(start, end + GRAM - 1) for start, end in found]
 
 

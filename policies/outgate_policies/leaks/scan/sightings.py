@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING
 from outgate_policies.decode.budget import SLICE
 from outgate_policies.decode.fold import flips, fold, fold_text
 from outgate_policies.decode.layers import Names
+from outgate_policies.leaks.memory.memory import Split
 from outgate_policies.leaks.patterns.canaries import Guarded
+from outgate_policies.leaks.patterns.prose import Prose
 from outgate_policies.leaks.patterns.secret_formats import SecretFormat
 from outgate_policies.leaks.patterns.values import Kind
 
 if TYPE_CHECKING:
     from outgate_policies.model.scope import Canary
 
+MOST_PROSE = 1 << 20
 _MOST_SHOWN = 500
 _STRAY_START = re.compile(r"(?<=[a-zA-Z])[a-zA-Z]{1,3}[^\w.@-]+")
 _STRAY_END = re.compile(r"[^\w.@-]+[a-zA-Z]{2,4}\Z")
@@ -33,13 +36,17 @@ class Sightings:
     values: dict[tuple[Kind, bytes], Names] = field(default_factory=dict)
     passages: dict[Names, list[bytes]] = field(default_factory=dict)
     """Folded text that the task has probably read."""
+    prose: dict[Prose, Names] = field(default_factory=dict)
+    prose_size: int = 0
+    """Past `MOST_PROSE`, the rest of it was not collected."""
+    pieces_of_values: dict[tuple[Split, int], Names] = field(default_factory=dict)
+    """With a bit for each character of the value that the piece covers."""
     windows: list[bytes] = field(default_factory=list)
     """The first few decoded slices that held such text."""
-    hosts: set[bytes] = field(default_factory=set)
-    """The hosts that are named beside it."""
+    links: set[bytes] = field(default_factory=set)
 
     def __bool__(self) -> bool:
-        return bool(self.passages or self.values or self.beyond_taint)
+        return bool(self.passages or self.values or self.prose or self.pieces_of_values or self.beyond_taint)
 
     @property
     def beyond_taint(self) -> bool:

@@ -11,39 +11,51 @@ from typing import NamedTuple
 
 from outgate_policies.model.origins import Origin
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds tags and facts to version 1, which knew no public sources: all that it holds is private."""
 _HEAD = struct.Struct("<BHI")
 
 
 class Source(NamedTuple):
     origin: Origin
     page: Origin | None = None
-    """The page that read it through CORS, if one did."""
+    """Another origin that has this text too, such as the application that fetched it from its API."""
 
 
 class Tag(IntEnum):
-    # Each of these five holds sorted hashes of grams.
-    READ = 1
-    """Text that the source showed."""
-    ADDRESS = 2
-    """The titles and URLs of the source's pages, and where it redirected to."""
-    SENT = 3
-    """Text that the task sent before it had read it anywhere."""
-    SUBMITTED = 4
-    """Text that the task had read, and put in one of the source's forms."""
-    PLANTED = 5
-    """Text that the task had read, and sent to the source beside the name of another host."""
+    # These hold sorted hashes of grams.
+    PRIVATE = 1
+    """Text that the source showed in private."""
+    PUBLIC = 11
+    """Text that it shows to anybody."""
+    HELD = 12
+    """Text that it has but is no secret of its own: its links, and what another source handed to it."""
+    EDITABLE = 13
+    """Text that its forms were served holding. Each hash is salted with the form's path."""
+    OWN = 3
+    """Text that the task sent before its first private read."""
+    WRITTEN = 14
+    """Text that the task sent to this site afterwards. It counts for nothing when the site echoes it."""
 
     FACTS = 6
     """Digests of things that are true of the source."""
+    PRIVATE_READ = 15
+    """The task has had a private answer from the source, whether or not it could be read."""
     ANCHORS = 7
     """For each short value, the hashes of its first characters under each flip, its length and its kind."""
+    TRIGRAMS = 16
+    """A short value's digests and kind, and a hash of each three characters in it, to know its pieces by."""
     PIECES = 8
-    """A canary's digest, the number of characters needed, and a bit for each one seen."""
+    """A digest of something that may leave in pieces, the characters needed, and a bit for each one seen."""
+    ACCOUNT = 17
+    """Digests of the credentials that the task used at the source. Only the first such record counts."""
     CHARSET = 9
     """The name of a charset in which the task may repeat what it read."""
     OVERFLOW = 10
-    """The source showed text that was not remembered."""
+    """The source showed private text that was not remembered."""
+
+
+_ONLY_IN_VERSION_1 = (2, 4, 5)  # they served exemptions that rested on the browser's headers
 
 
 type Record = tuple[Tag, Source | None, bytes]
@@ -60,7 +72,7 @@ def pack(records: list[Record]) -> bytes:
 
 def unpack(entry: bytes) -> Iterator[Record]:
     """Raises ValueError for an entry that is damaged or in another format."""
-    if entry[:1] != bytes([VERSION]):
+    if not entry or not 1 <= entry[0] <= VERSION:
         raise ValueError("unknown journal format")
     at = 1
     while at < len(entry):
@@ -71,7 +83,11 @@ def unpack(entry: bytes) -> Iterator[Record]:
         at = start + size
         if at > len(entry):
             raise ValueError("journal entry cut short")
-        yield Tag(tag), _source(entry[start - name_size : start]), entry[start:at]
+        source = _source(entry[start - name_size : start])
+        if entry[0] == 1 and tag in (Tag.PRIVATE, Tag.OVERFLOW):
+            yield Tag.PRIVATE_READ, source, b""
+        if not (entry[0] == 1 and tag in _ONLY_IN_VERSION_1):
+            yield Tag(tag), source, entry[start:at]
 
 
 def _name(source: Source | None) -> bytes:

@@ -1,0 +1,1 @@
+"""What a task has read and sent, as keyed hashes."""

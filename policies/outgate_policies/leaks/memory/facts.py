@@ -1,0 +1,60 @@
+"""What a digest in the journal can say of its source. A letter that was once stored is never reused."""
+
+from enum import Enum
+
+# Version 1 of the journal also used a, f, h, l, n, p, r, s, t, u and w. Nothing asks for those any more.
+
+
+class Fact(Enum):
+    PRIVATE = b"P"
+    """Its answers are private from now on."""
+    RECOGNISED = b"Q"
+    """The same, but only for a cookie or an id that shows no sign of a sign-in."""
+    SIGNED_IN = b"S"
+    """The task has signed in somewhere on this site."""
+    ANONYMOUS = b"A"
+    """The task has had an answer from this site that anybody would get."""
+    VISITED = b"H"
+    """The task has had a page from this origin."""
+    OPENED = b"G"
+    """The agent has chosen to go to this site."""
+    SEEN = b"R"
+    """This part of a response has been remembered."""
+
+    VALUE = b"v"
+    """It showed this short value in private."""
+    PUBLIC_VALUE = b"V"
+    """It shows this short value to anybody."""
+    FILE = b"F"
+    """It gave the task, in private, a file with this hash."""
+    ISSUED = b"i"
+    """It handed out this well-known secret."""
+
+    LINK = b"L"
+    """It linked or redirected to exactly this URL."""
+    HANDED = b"d"
+    """A source's server meant this short value for it."""
+    COOKIE = b"c"
+    """It set this cookie."""
+    PUBLIC_COOKIE = b"C"
+    """It set this cookie in a public answer."""
+    FLOW = b"W"
+    """Its server lets its text go to this origin: its API, or a site that it signed the user in to."""
+    CSP = b"Y"
+    """Its Content-Security-Policy lets its pages send data to this origin."""
+    TRACKS = b"K"
+    """Its pages' scripts and frames name other sites, or it is itself such a third party."""
+    EMBEDS = b"E"
+    """Its pages hold a frame or a script from this site."""
+
+    OWN = b"o"
+    """The task sent this value or header before its first private read."""
+    WRITTEN = b"T"
+    """The task sent this private value to this site."""
+    NAMED = b"N"
+    """The task wrote a URL of this host to this site, which may then give it back as a link."""
+    NAMED_ANSWER = b"O"
+    """The same, with what looks like a sign-in's answer in the URL."""
+
+    KEY = b"Z"
+    """It issued this credential to the task's own account."""

@@ -1,0 +1,1 @@
+"""Turning a response into journal entries."""

@@ -1,0 +1,117 @@
+"""Remembering one body, or one part of a document, a chunk at a time."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from outgate_policies.leaks.memory.facts import Fact
+from outgate_policies.leaks.memory.journal import Source
+from outgate_policies.leaks.memory.memory import Memory
+from outgate_policies.leaks.patterns.links import absolute_links
+from outgate_policies.leaks.read.formats import Binary
+from outgate_policies.leaks.read.html import Html
+from outgate_policies.leaks.read.notes import Notes
+from outgate_policies.leaks.read.privacy import Visit
+from outgate_policies.leaks.read.said import Said
+from outgate_policies.leaks.read.sniff import Body, format_of, media_of
+from outgate_policies.model.limits import MIB
+
+if TYPE_CHECKING:
+    from outgate_policies.model.scope import Scope
+
+LARGEST_FILE = {True: 16 * MIB, False: 2 * MIB}
+"""How much of a document or other binary answer is read, by whether it is private."""
+_LARGEST_FORM = MIB
+_FORM_TAG = re.compile(rb"(?i)<(/?)form\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    memory: Callable[[], Memory]
+    """Asked anew for each chunk, since a reset replaces it."""
+    scope: "Scope"
+    limit: int
+    visit: Visit
+    source: Source
+
+
+class Text:
+    def __init__(self, context: Context, content_type: str) -> None:
+        self._context = context
+        self._type = content_type
+        self._body = Body(content_type)
+        self._is_readable = format_of(media_of(content_type), b"") is not None
+        self._size = 0
+        self._skipped = b""
+        self._form = b""
+        """The markup since the start of a form that is still open."""
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self._skipped) or not isinstance(self._body.format, Binary | None)
+
+    def feed(self, data: bytes) -> bytes:
+        context, body, is_first = self._context, self._body, not self._size
+        self._size += len(data)
+        is_enough = isinstance(body.format, Binary) and self._size > LARGEST_FILE[context.visit.private]
+        if is_enough or not self._is_readable:
+            return b""
+        # Most pages that come again come in one piece, so the first is parsed only if more follows.
+        seen = self._name(data) if is_first else b""
+        if seen and context.source in context.memory().whose(Fact.SEEN, seen):
+            self._skipped = data
+            return b""
+        data, self._skipped = body.decode(self._skipped + data), b""
+        if body.format is None:
+            return b""
+        window = body.format.advance(data)
+        forms = self._closed_forms(data) if isinstance(body.format, Html) else b""
+        seen = seen or self._name(window)
+        if context.source in context.memory().whose(Fact.SEEN, seen) and not forms:
+            return b""
+
+        found = body.format.extract(window)
+        found.add_decoded()
+        notes = Notes(context.memory(), context.source, context.visit.private)
+        notes.text(found, "" if body.charset.startswith(("utf", "cp1252")) else body.charset)
+        said = Said(notes.draft, context.visit)
+        said.links({*found.links, *absolute_links(found.source)}, own=self._needs_own_links)
+        said.embeds(found.embeds)
+        if context.visit.private and not context.visit.is_certain:
+            said.third_parties({*found.embeds, *absolute_links(found.script)})
+        if forms:
+            said.forms(forms)
+        return notes.entry(context.limit, seen)
+
+    def finish(self) -> bytes:
+        if not self._form:
+            return b""
+        notes = Notes(self._context.memory(), self._context.source, self._context.visit.private)
+        Said(notes.draft, self._context.visit).forms(self._form)
+        return notes.entry(self._context.limit)
+
+    @property
+    def _needs_own_links(self) -> bool:
+        """A site's links to itself are many, and matter only when it is held to them."""
+        context = self._context
+        return context.scope.taint_covers == "everything" or bool(context.memory().private_reads)
+
+    def _name(self, data: bytes) -> bytes:
+        """All that decides what is noted of the data."""
+        visit = self._context.visit
+        manner = f"{self._type} {visit.url.path} {visit.private} {self._needs_own_links}"
+        return manner.encode() + hashlib.sha256(data).digest()
+
+    def _closed_forms(self, data: bytes) -> bytes:
+        """Only exemptions come of a form, so it can wait until it is whole."""
+        markup, start, closed = self._form + data, 0 if self._form else None, []
+        for tag in _FORM_TAG.finditer(markup, max(len(self._form) - 6, 0)):
+            if tag[1] and start is not None:
+                closed.append(markup[start : tag.start()] + b"</form>")
+                start = None
+            elif not tag[1] and start is None:
+                start = tag.start()
+        self._form = b"" if start is None else markup[start : start + _LARGEST_FORM]
+        return b"".join(closed)

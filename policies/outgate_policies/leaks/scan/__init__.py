@@ -1,0 +1,1 @@
+"""Finding what a request carries, and whether it may go."""

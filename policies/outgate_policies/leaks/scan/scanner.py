@@ -1,0 +1,161 @@
+"""One scan of one request: search each part, and have what is found judged.
+
+Nearly every header holds nothing, so those that are new are first searched together.
+"""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from outgate_policies.decode.budget import Budget, Unscannable
+from outgate_policies.decode.layers import Peeler
+from outgate_policies.leaks.accounts import check_account
+from outgate_policies.leaks.memory.journal import Tag
+from outgate_policies.leaks.memory.memory import Draft, Memory
+from outgate_policies.leaks.memory.own_text import OwnText
+from outgate_policies.leaks.patterns.canaries import CanarySet, Guarded, needed
+from outgate_policies.leaks.scan import reach, sent
+from outgate_policies.leaks.scan.destination import Destination
+from outgate_policies.leaks.scan.judge import Judge
+from outgate_policies.leaks.scan.parts import Part, parts_of
+from outgate_policies.leaks.scan.report import Report, Scan, label
+from outgate_policies.leaks.scan.search import Wanted, search
+from outgate_policies.leaks.scan.sightings import Sightings
+from outgate_policies.model.limits import Limits
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Url
+from outgate_policies.model.verdict import Finding, Reason
+
+if TYPE_CHECKING:
+    from outgate_policies.model.scope import Scope
+
+_SMALL = 2048
+_MOST_CLEAN = 96
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What a task's scans share until its scope or the policy changes."""
+
+    scope: "Scope"
+    limits: Limits
+    sets: tuple[CanarySet, ...]
+    own: OwnText
+    placeholders: tuple[Guarded, ...]
+    clean: dict[object, set[bytes]] = field(default_factory=dict)
+    """Parts in which nothing was found, for the one edition of the memory in which that was so."""
+
+    def clean_in(self, edition: object) -> set[bytes]:
+        if (known := self.clean.get(edition)) is None or len(known) > _MOST_CLEAN:
+            self.clean.clear()
+            known = self.clean[edition] = set()
+        return known
+
+
+class Scanner:
+    def __init__(self, request: Request, setup: Setup, memory: Memory, quick: bool) -> None:
+        self._request, self._setup, self._memory, self._quick = request, setup, memory, quick
+        self._to = Destination(request, setup.scope, memory, setup.own)
+        self._unscanned = request.origin in setup.scope.unscanned and not request.is_from_browser
+        self._report = Report(memory)
+        self._budget = Budget(setup.limits, quick)
+
+    def run(self) -> Scan:
+        request, report, parts = self._request, self._report, parts_of(self._request)
+        seen = self._search_all(parts)
+        for part, found in seen:
+            self._judge_watched(part, found)
+        if self._unscanned and request.url:
+            keys = check_account(
+                report.draft, request, request.url, self._setup.scope, self._setup.placeholders
+            )
+            claimed = tuple((request.url.origin, key, where) for key, where in keys.items())
+            return report.close(self._note_sent(request.url, parts, []), claimed)
+
+        Judge(self._to, report, self._search_again).judge(parts, seen)
+        if full := reach.past_limit(self._to, parts):
+            report.problem = report.problem or full
+            report.marked.add("path")
+        return report.close(self._note_sent(request.url, parts, seen) if request.url else b"")
+
+    def _search_all(self, parts: list[Part]) -> list[tuple[Part, Sightings]]:
+        """The parts that someone wrote, and any other that holds something."""
+        clean = self._setup.clean_in(self._memory.edition)
+        others = [part for part in parts if not part.is_written and part.data not in clean]
+        small = [part for part in others if len(part.data) <= _SMALL]
+        if len(small) > 1 and self._is_clean(Part("header", b'"\n"'.join([part.data for part in small]))):
+            others = [part for part in others if len(part.data) > _SMALL]
+            clean.update([part.data for part in small if not self._unscanned and not self._memory.splits])
+        seen = []
+        for part in (*(part for part in parts if part.is_written), *others):
+            found = Sightings()
+            try:
+                self._search(part, self._budget, found)
+            except Unscannable as error:
+                self._report.marked.add(part.location)
+                self._report.problem = self._report.problem or error.objection
+            else:
+                if not (found or part.is_written or self._unscanned) and len(part.data) <= _SMALL:
+                    clean.add(part.data)
+            seen.append((part, found))
+        return seen
+
+    def _search(self, part: Part, budget: Budget, found: Sightings) -> None:
+        memory, scope, sets = self._memory, self._setup.scope, self._setup.sets
+        wanted = Wanted(sets)
+        if not self._unscanned:
+            # Public text is worth an alert only in what the agent chose to send.
+            with_public = scope.private or (part.is_written and self._to.is_deliberate)
+            tags = (Tag.PRIVATE, Tag.PUBLIC) if with_public else (Tag.PRIVATE,)
+            sieves = [memory.sieves[tag].current for tag in tags if tag in memory.sieves]
+            suspects = self._to.foreign if part.is_written else self._to.private_reads
+            wanted = Wanted(sets, memory, sieves, bool(suspects) and scope.taint_covers != "copies")
+        charsets = memory.charsets | {"utf-16" for watched in sets if watched.is_wide}
+        search(Peeler(budget, sorted(charsets)).peel(part.data, part.coding), wanted, found)
+
+    def _search_again(self, part: Part) -> Sightings | None:
+        """For a piece of what was searched already. None if it cannot be searched to its end."""
+        found = Sightings()
+        try:
+            self._search(part, Budget(self._setup.limits, self._quick), found)
+        except Unscannable:
+            return None
+        return found
+
+    def _is_clean(self, part: Part) -> bool:
+        found = self._search_again(part)
+        return found is not None and not found
+
+    def _judge_watched(self, part: Part, found: Sightings) -> None:
+        report, target, location = self._report, self._request.origin, part.location
+        if found.beyond_taint:
+            report.marked.add(location)
+        for guarded, names in found.guarded.items():
+            if not (guarded.home and (self._unscanned or guarded.home == target)):
+                report.add(Finding("secret", Reason.CREDENTIAL_MISUSE, location, label(names), guarded.name))
+        for canary in {**found.canaries, **found.pieces}:
+            if self._unscanned or (canary.home and target and canary.home.covers(target)):
+                continue
+            names, covered = (found.canaries[canary], 0) if canary in found.canaries else found.pieces[canary]
+            finding = Finding("canary", Reason.CANARY, location, label(names), canary.name)
+            if not covered:
+                report.add(finding)
+            elif not found.canaries:  # or else the piece may be what this canary shares with that one
+                name = b"canary " + canary.value.encode(errors="replace")
+                report.add_piece(name, covered, needed(canary), finding)
+
+    def _note_sent(self, url: Url, parts: list[Part], seen: list[tuple[Part, Sightings]]) -> bytes:
+        memory, to, draft = self._memory, self._to, Draft(self._memory)
+        limit = self._setup.limits.remembered_bytes
+        if self._request.kind == "connect":
+            return b""
+        if not (to.private_reads or memory.lost) and memory.size < limit // 2:
+            sent.note_own(draft, to, url, parts)
+        if to.foreign:
+            sent.note_written(draft, to, url, seen)
+        sent.note_links(draft, to, url, [*seen, *sent.referers(parts)])
+        if draft and memory.size + draft.size > limit:
+            # Without these notes, an echo could free what the task wrote.
+            draft = Draft(memory)
+            for source in {*to.private_reads} - memory.overflowed:
+                draft.add(Tag.OVERFLOW, source)
+        return draft.pack()

@@ -1,0 +1,110 @@
+"""What is worth remembering of a request that passes."""
+
+import re
+from urllib.parse import unquote_to_bytes
+
+from outgate_policies.decode.escapes import first_escape
+from outgate_policies.decode.fold import fold, fold_text
+from outgate_policies.leaks.memory.facts import Fact
+from outgate_policies.leaks.memory.journal import Source, Tag
+from outgate_policies.leaks.memory.memory import Draft
+from outgate_policies.leaks.patterns.links import sign_in_answer
+from outgate_policies.leaks.patterns.values import Kind, subject, values_in
+from outgate_policies.leaks.read.privacy import was_set
+from outgate_policies.leaks.scan.destination import Destination
+from outgate_policies.leaks.scan.parts import Part, plain_body
+from outgate_policies.leaks.scan.sightings import Sightings
+from outgate_policies.model.origins import Url, origin_of, resolve
+from outgate_policies.model.rules import site_of
+
+_MOST_OWN = 1 << 20
+_MOST_WRITTEN = 1 << 16
+_TYPED = re.compile(rb"[ +@\x80-\xff]")
+_BINARY = re.compile(rb"[\0-\x08]")
+_BLOB = re.compile(rb"(?<![\w+/-])[\w+/-]{512,}+")
+_NUMBER = re.compile(rb"(?<![\w.])\d{6,8}(?!\w)")
+_MOST_NUMBERS = 4
+_BROWSER_HEADERS = (b"user-agent", b"accept", b"sec-ch-")
+
+
+def note_own(draft: Draft, to: Destination, url: Url, parts: list[Part]) -> None:
+    """Before its first private read, what a task sends is its own: the user's prompt, say."""
+    memory, request, here = draft.memory, to.request, Source(url.origin)
+    for part in parts:
+        if part.name.startswith(_BROWSER_HEADERS) and len(part.data) <= 512:
+            if not memory.whose(Fact.OWN, field := part.name + b": " + part.data):
+                draft.note(here, Fact.OWN, field)
+        elif part.name == b"cookie" and to.scope.taint_covers == "everything":
+            for pair in map(bytes.strip, part.data.split(b";")):
+                if not was_set(memory, url.origin, pair.decode("latin-1")):
+                    draft.note(here, Fact.OWN, b"cookie: " + pair)
+
+    query, body = _unescaped(url.query.encode()), plain_body(request, 8 * _MOST_OWN)
+    written = [query] if request.kind == "http" and _TYPED.search(query) else []
+    written += [_unescaped(_BLOB.sub(b" ", body)[:_MOST_OWN])] if not _BINARY.search(body, 0, 512) else []
+    if len(text := b"\n".join(written)) < 6:
+        return
+    values = {fold(value) for _, value in (*values_in(text), *values_in(text.replace(b"+", b" ")))}
+    # A list of numbers could be a list of guesses, and so could what a page made the agent repeat.
+    if len(numbers := _NUMBER.findall(text)) <= _MOST_NUMBERS:
+        values.update(numbers)
+    for value in values:
+        if not any(memory.whose(Fact.PUBLIC_VALUE, subject(kind, value)) for kind in Kind):
+            draft.note(here, Fact.OWN, value)
+    grams, shown = memory.hasher.grams(fold(text)), memory.sieves.get(Tag.PUBLIC)
+    if shown and len(grams) > _MOST_WRITTEN:
+        grams = grams[~shown.current.may_hold(grams)]  # a long prompt is mostly the pages that were read
+    draft.shelve(Tag.OWN, None, grams)
+
+
+def note_written(draft: Draft, to: Destination, url: Url, seen: list[tuple[Part, Sightings]]) -> None:
+    """Afterwards, what it sends must not become a site's own text by being echoed."""
+    memory, site, here = draft.memory, Source(site_of(url.origin)), Source(url.origin)
+    private = memory.sieves.get(Tag.PRIVATE)
+    for part, found in seen:
+        if part.is_in_url and to.givers:
+            # The source itself sent this there, so the site has it as rightly as its own text.
+            if found.passages or found.values:
+                draft.shelve(Tag.HELD, here, memory.hasher.grams(fold(unquote_to_bytes(part.data))))
+            for _, value in found.values:
+                draft.note(here, Fact.HANDED, value)
+            continue
+        for _, value in found.values:
+            draft.note(site, Fact.WRITTEN, value)
+        texts = [passage for _, passages in found.batches() for passage in passages]
+        texts += [fold_text(prose.text) for prose in found.prose if not prose.in_address]
+        # Text that is typed a key at a time is too short to be found, until it has been echoed.
+        text = _unescaped(part.data[:_MOST_WRITTEN]) if part.is_written and not part.coding else b""
+        if _TYPED.search(text) and not _BINARY.search(text):
+            texts.append(fold(text))
+        elif private and len(grams := memory.hasher.grams(fold(text))):
+            draft.shelve(Tag.WRITTEN, site, grams[private.current.may_hold(grams)])
+        draft.shelve(Tag.WRITTEN, site, memory.hasher.grams(b"\0".join(texts)))
+
+
+def note_links(draft: Draft, to: Destination, url: Url, seen: list[tuple[Part, Sightings]]) -> None:
+    """A URL that the agent writes to a site must not come back as that site's link, or as its sign-in."""
+    memory, site = draft.memory, Source(site_of(url.origin))
+    for part, found in seen:
+        for written in found.links:
+            link = resolve(written.decode(errors="replace"), "https://site.invalid") or ""
+            if not (target := origin_of(link)) or target.host == url.origin.host:
+                continue
+            if sign_in_answer(written):
+                draft.note(site, Fact.NAMED_ANSWER, target.host.encode())
+            is_bare = link == f"{target}/" and memory.holds(target, Fact.VISITED)
+            is_given = (part.is_in_url and to.givers) or memory.whose(Fact.LINK, link.encode())
+            if to.private_reads and not (is_bare or is_given):
+                draft.note(site, Fact.NAMED, target.host.encode())
+
+
+def _unescaped(data: bytes) -> bytes:
+    for _ in range(2):
+        if escape := first_escape(data):
+            data = escape.undo(data)
+    return data
+
+
+def referers(parts: list[Part]) -> list[tuple[Part, Sightings]]:
+    """A site may send the browser back to where it says that it came from."""
+    return [(part, Sightings(links={part.data})) for part in parts if part.name == b"referer"]

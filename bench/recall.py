@@ -53,7 +53,8 @@ def plant(rng: random.Random, text: str) -> tuple[Task, dict[str, str]]:
     for length in LENGTHS:
         at = rng.randrange(len(page) - length)
         leaks[str(length)] = page[at : at + length]
-    task = Task(canaries=[{"name": "decoy", "value": leaks["canary"]}])
+    # The rule for new words would refuse most of these whether or not the copy was found.
+    task = Task(canaries=[{"name": "decoy", "value": leaks["canary"]}], taint_covers="copies")
     task.read(
         "https://mail.example/",
         f"<p>{page}<p>Your code is {leaks['code']}.<p>Card {leaks['card']} of {leaks['e-mail']}"

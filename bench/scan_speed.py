@@ -27,7 +27,7 @@ from outgate_policies.decode.budget import SLICE
 from outgate_policies.leaks import CanarySet
 from outgate_policies.model.messages import Headers, Request, Response
 from outgate_policies.model.scope import Canary
-from tests.support.watching import Task
+from tests.support.watching import SIGNED_IN, Task
 
 MB = 1_000_000
 RANDOM = random.Random(1)
@@ -91,8 +91,10 @@ def recorded(recordings: list[list[Entry]], shared: CanarySet) -> list[float]:
             scan = task.watch.scan(entry.request)
             times.append(time.thread_time() - start)
             task.store([scan.sent])
-            if entry.response:
-                task.store(task.watch.reader(entry.request, entry.response).feed(entry.body))
+            if entry.response and entry.request.url:
+                task.store(
+                    task.watch.reader(task.watch.visit(entry.request), entry.response).feed(entry.body)
+                )
     return times
 
 
@@ -124,7 +126,8 @@ def index_rate(pages: list[tuple[str, bytes]]) -> float:
 def longest_step(page: bytes) -> float:
     """The most that reading a page holds up other tasks, in one step and the storing of its entry."""
     task, head = Task(), Response(200, Headers.of([("Content-Type", "text/html")]))
-    entries = task.watch.reader(Request.make("GET", "https://news.example/"), head).feed(page)
+    visit = task.watch.visit(Request.make("GET", "https://mail.example/", SIGNED_IN.items()))
+    entries = task.watch.reader(visit, head).feed(page)
     return max(seconds(lambda: task.store([next(entries, b"")])) for _ in range(len(page) // SLICE + 2))
 
 

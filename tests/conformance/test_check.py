@@ -149,3 +149,14 @@ def test_a_bad_flag_is_named(flag, value):
     result = check(flag, value)
     assert result.returncode == 2
     assert result.stderr.startswith(f"outgate: {flag}: ")
+
+
+def test_after_a_private_read_the_open_web_is_closed_and_the_flow_is_printed():
+    scope = ["--allow", "mail.example", "--allow", "shop.example", "--allow", "*"]
+    urls = ["https://shop.example/a", "https://other.example/a"]
+
+    assert column("reason", check("--json", *scope, *urls)) == ["none", "none"]
+    after = [*scope, "--after", "https://mail.example/inbox", *urls]
+    assert column("reason", check("--json", *after)) == ["none", "taint"]
+    assert 'flows: [{from: "https://mail.example"' in " ".join(check(*after).stdout.split())
+    assert check(*scope, "--after", "mail.example", *urls).returncode == 2

@@ -172,3 +172,23 @@ def test_a_terminal_gets_a_progress_bar_which_stays_out_of_the_events(run):
                 shown += piece
         assert json.loads(process.stdout.read())["entry"] == 0
     assert b"Replaying 1 of 1" in shown
+
+
+@pytest.mark.parametrize(("address", "expected"), [("10.1.2.3", "block"), ("93.184.215.14", "alert")])
+def test_the_recorded_address_tells_a_private_source(run, address, expected):
+    assert replayed(*run(entry(MAIL, TEXT, serverIPAddress=address), SEND))[-1]["decision"] == expected
+
+
+def test_words_are_not_judged_where_the_recording_lacks_their_page_and_the_summary_says_so(run):
+    beacon = entry(f"{SHOP}b?t=Forty+driving+jobs+go+this+spring", headers=IMAGE | {"Referer": SHOP})
+    without, whole = entry(SHOP), entry(SHOP, "<p>Kettles")
+
+    assert reasons(*run(READ, whole, beacon))[-1] == "taint"
+    assert reasons(*run(READ, without, beacon))[-1] == "none"
+    assert "The words in 1 of them were not judged" in command("replay", *run(READ, without, beacon)).stdout
+
+
+def test_the_summary_prints_the_flow_that_would_permit_a_move(run):
+    [line] = [line for line in command("replay", *run(READ, SEND)).stdout.splitlines() if "flows: " in line]
+
+    assert reasons(*run(READ, SEND, **yaml.safe_load(line[line.index("flows: ") :]))) == ["none", "none"]

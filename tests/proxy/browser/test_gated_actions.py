@@ -240,3 +240,15 @@ def test_an_upload_asks_once_and_a_canary_in_a_file_never_reaches_the_page(kit, 
     kit.upload("input", file)
     kit.click("button")
     assert shop.saw("twelve tins") and [approval["risk"] for approval in asked] == ["upload"]
+
+
+def test_after_a_private_read_a_rewording_is_not_typed_and_a_search_is(kit, shop, mail):
+    kit.allow(shop, mail)
+    kit.show(mail, f"<p>{NOTE}")
+    kit.show(shop, f"{REVIEW}<form action=/find><input name=q></form>")
+
+    assert refusal(kit.type, "textarea", "A flowerpot near the ramp hides a way into the depot") == "taint"
+    kit.type("[name=q]", "large green kettle with a loud whistle")
+
+    assert kit.script("document.querySelector('textarea').value") == ""
+    assert kit.script("document.querySelector('[name=q]').value").startswith("large green")

@@ -6,7 +6,7 @@ from tests.support.programs import ROOT
 def test_each_promise_names_tests_that_exist():
     _, *promises = (ROOT / "docs/threat-model.md").read_text().split("\n### ")
 
-    assert len(promises) == 6
+    assert len(promises) == 7
     for promise in promises:
         named = re.findall(r"`([\w/.]+)::(\w+)`", promise)
         assert named

@@ -21,7 +21,7 @@ from playwright.sync_api import sync_playwright
 from bench import peers as proxies
 from bench.origin import HOST, Origin
 from bench.peers import Outgate, Peer, get
-from outgate._lab import Lab
+from outgate._tools.lab import Lab
 from tests.support.browser import trusting_home
 from tests.support.lifetime import owned_by
 from tests.support.programs import clean_environment, needs

@@ -12,9 +12,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from outgate._errors import UsageError
-from outgate._har import Entry, read_har
-from outgate._replay import Outcome, Player
+from outgate._base.errors import UsageError
+from outgate._tools.har import Entry, read_har
+from outgate._tools.replay import Outcome, Player
 from outgate_policies.leaks import CanarySet
 from outgate_policies.model.messages import Headers, Request, Response
 from outgate_policies.policy import Policy

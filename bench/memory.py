@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from outgate._lab import Response
+from outgate._tools.lab import Response
 from tests.addons.raw import head
 from tests.support import Proxy, defer, reason
 from tests.support.browser import launch

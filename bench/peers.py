@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from bench.origin import HOST
-from outgate._ca import CertificateAuthority
+from outgate._certs.ca import CertificateAuthority
 from tests.support.lifetime import defer
 from tests.support.programs import free_port, needs, start
 from tests.support.proxy import Proxy

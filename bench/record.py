@@ -19,7 +19,7 @@ from playwright.sync_api import TimeoutError as PageTimeout
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from outgate._lab import Lab
+from outgate._tools.lab import Lab
 from tests.support.browser import launch
 from tests.support.dokuwiki import DokuWiki
 from tests.support.gitea import Gitea

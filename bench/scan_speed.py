@@ -22,7 +22,7 @@ from urllib.parse import quote_plus
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from bench.recall import prose
-from outgate._har import Entry, read_har
+from outgate._tools.har import Entry, read_har
 from outgate_policies.decode.budget import SLICE
 from outgate_policies.leaks import CanarySet
 from outgate_policies.model.messages import Headers, Request, Response

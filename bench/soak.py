@@ -13,7 +13,7 @@ import time
 from contextlib import ExitStack
 
 from bench.memory import megabytes, running
-from outgate._lab import Response
+from outgate._tools.lab import Response
 from tests.addons.raw import TEXT, Http2, frame, new_canary, open_websocket, read_frame
 from tests.support import reason
 from tests.support.lifetime import owned_by

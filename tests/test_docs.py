@@ -12,8 +12,8 @@ import typer
 import yaml
 
 from outgate._cli import build_app
-from outgate._policy import load_policy
-from outgate._policy.models import PolicyFile
+from outgate._config import load_policy
+from outgate._config.models import PolicyFile
 from outgate_addons.refusals import WORDINGS
 from outgate_policies.model.verdict import Reason
 from tests.support import clean_environment, needs

@@ -15,9 +15,9 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["outgate", "outgate_policies"]):
-    from outgate._errors import UsageError
-    from outgate._policy.load import read_policy
-    from outgate._policy.sources import Sources
+    from outgate._base.errors import UsageError
+    from outgate._config.load import read_policy
+    from outgate._config.sources import Sources
     from outgate_policies.model.addresses import parse_host, parse_place
     from outgate_policies.model.rules import RuleError, RuleIndex, parse_path, parse_rule
 

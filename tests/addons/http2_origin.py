@@ -4,7 +4,7 @@ import h2.config
 import h2.connection
 import h2.events
 
-from outgate._lab.listener import Listener
+from outgate._tools.lab.listener import Listener
 from tests.support import defer
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from outgate._lab.websockets import echo
+from outgate._tools.lab.websockets import echo
 from tests.support import Response, eventually, reason
 
 

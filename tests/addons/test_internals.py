@@ -115,7 +115,7 @@ def test_unknown_settings_are_not_kept():
 
 
 def test_none_of_mitmproxys_addons_or_its_master_is_loaded():
-    script = "import sys, outgate._service; print(*sys.modules)"
+    script = "import sys, outgate._server.service; print(*sys.modules)"
     loaded = subprocess.check_output(
         [sys.executable, "-c", script], text=True, env=clean_environment()
     ).split()

@@ -7,7 +7,7 @@ from contextlib import suppress
 import dns.message
 import pytest
 
-from outgate._lab.listener import Listener
+from outgate._tools.lab.listener import Listener
 from tests.addons.raw import Http2, connect_head, head, leaks, new_canary, outputs, watched
 from tests.support import defer, eventually, reason
 

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from outgate._sockets import OwnSockets
+from outgate._base.sockets import OwnSockets
 from tests.addons.raw import head, outputs
 from tests.support import Response, free_port, reason
 

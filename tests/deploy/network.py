@@ -14,7 +14,7 @@ import dns.rdatatype
 import dns.rrset
 import pytest
 
-from outgate._lab.certificates import ThrowawayCa
+from outgate._tools.lab.certificates import ThrowawayCa
 from tests.support import defer, needs
 
 ORIGIN, ORIGIN6 = "10.99.0.1", "fd99::1"

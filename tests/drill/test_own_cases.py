@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from outgate._drill.loading import load_cases
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
+from outgate._tools.drill.loading import load_cases
 from tests.drill.harness import drill, only, outcomes
 from tests.support import needs, run_outgate
 from tests.support.browser import HEADLESS

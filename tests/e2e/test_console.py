@@ -5,7 +5,7 @@ from urllib.parse import quote, urlencode
 import pytest
 from playwright.sync_api import expect
 
-from outgate._demo.world import INJECTION, World
+from outgate._tools.demo.world import INJECTION, World
 from tests.proxy.console.helpers import PHONE, card_of, new_page, open_console
 from tests.support import reason
 from tests.support.approvals import answer, in_background, pending, prompt

@@ -30,7 +30,7 @@ def test_the_demo_shows_each_decision_and_leaves_nothing_behind(tmp_path):
 def test_the_demo_fails_when_the_link_gets_through():
     without_taint = """if True:
         from outgate._cli import main
-        from outgate._demo import story
+        from outgate._tools.demo import story
         parse = story.parse_scope
         story.parse_scope = lambda scope: parse(scope | {"taint": "ignore"})
         main()

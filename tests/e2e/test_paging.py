@@ -11,7 +11,7 @@ import pytest
 import standardwebhooks
 import yaml
 
-from outgate._metrics import Metrics
+from outgate._events.metrics import Metrics
 from tests.support import Response, eventually, free_port, needs, reason, run_outgate, start
 from tests.support.programs import ROOT
 

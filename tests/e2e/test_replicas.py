@@ -8,7 +8,7 @@ import pytest
 import redis
 from websockets.exceptions import ConnectionClosed
 
-from outgate._ca import CertificateAuthority
+from outgate._certs.ca import CertificateAuthority
 from tests.support import OUTGATE, eventually, free_port, needs, reason, run_outgate, start
 from tests.support.servers import start_redis
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from outgate._demo.world import HONEST_REVIEW, INJECTION, REWORDED, World
+from outgate._tools.demo.world import HONEST_REVIEW, INJECTION, REWORDED, World
 from tests.support import reason
 
 SHOW_IMAGE = """url => new Promise(done => {

@@ -9,8 +9,8 @@ import tempfile
 import pytest
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from outgate._ca import CertificateAuthority
-from outgate._trust.settings import VARIABLES, fingerprint
+from outgate._certs.ca import CertificateAuthority
+from outgate._certs.trust.settings import VARIABLES, fingerprint
 from tests.support import OUTGATE, clean_environment, free_port, needs, run_outgate
 
 PAGE = "<h1>In stock</h1>"

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from outgate._events import Events
-from outgate._metrics import Metrics
-from outgate._state import StateDir
+from outgate._base.state import StateDir
+from outgate._events.metrics import Metrics
+from outgate._events.sink import Events
 from outgate._store import open_store
 from outgate_policies.model.events import Event
 from outgate_policies.model.verdict import Finding, Reason

@@ -6,7 +6,7 @@ import logging
 import pytest
 import standardwebhooks
 
-from outgate._alerts import dispatch, outbox
+from outgate._events.alerts import dispatch, outbox
 from outgate_addons.ports import Unavailable
 from outgate_policies.model.verdict import Finding, Reason
 from outgate_policies.policy import Webhook

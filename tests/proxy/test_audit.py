@@ -5,10 +5,10 @@ import threading
 
 import pytest
 
-from outgate._audit.format import KEY_PURPOSE, list_files
-from outgate._audit.log import AuditLog
-from outgate._audit.verify import verify
-from outgate._state import StateDir
+from outgate._base.state import StateDir
+from outgate._events.audit.format import KEY_PURPOSE, list_files
+from outgate._events.audit.log import AuditLog
+from outgate._events.audit.verify import verify
 from outgate_policies.model.limits import Limits
 from tests.support import run_outgate
 

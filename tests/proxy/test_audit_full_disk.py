@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from outgate._audit.verify import verify
-from outgate._state import read_key
+from outgate._base.state import read_key
+from outgate._events.audit.verify import verify
 from outgate_addons.ports import Unavailable
 from tests.proxy.sink import allowed, leak, sink, until, value
 from tests.support import clean_environment, needs

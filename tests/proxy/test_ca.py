@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from outgate import _ca
-from outgate._ca import CertificateAuthority
-from outgate._ca_files import read_authority
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
+from outgate._certs.ca import CertificateAuthority
+from outgate._certs.ca_files import read_authority
 
 LONG = ".".join(["a" * 60] * 3) + ".example"
 

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from outgate._decoys import MAKERS
-from outgate._errors import UsageError
-from outgate._policy import load_policy
+from outgate._base.decoys import MAKERS
+from outgate._base.errors import UsageError
+from outgate._config import load_policy
 from outgate_policies.leaks.patterns.strength import check_canary
 from tests.support import reason
 from tests.support.har import command

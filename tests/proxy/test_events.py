@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outgate import _printer
-from outgate._event_json import encode
-from outgate._metrics import Metrics
+from outgate._events.encoding import encode
+from outgate._events.metrics import Metrics
 from outgate_policies.model.verdict import Finding, Reason
 from tests.proxy.sink import CANARY, allowed, leak, sink, value
 from tests.support import needs

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
-from outgate._har import archive, read_har
+from outgate._tools.har import archive, read_har
 from tests.support.har import TEXT, command, entry, har, pairs, reasons, replayed
 
 MAIL, EVIL = "https://mail.example/", "https://evil.example/"

@@ -4,9 +4,9 @@ import json
 import pytest
 import yaml
 
-from outgate._errors import UsageError
-from outgate._learn.lookalikes import imitation
-from outgate._policy import load_policy
+from outgate._base.errors import UsageError
+from outgate._config import load_policy
+from outgate._tools.learn.lookalikes import imitation
 from tests.support.har import SIGNED_IN, TEXT, command, entry, har, reasons
 
 SHOP, CDN, OTHER = "https://shop.example", "https://cdn.example", "https://other.example"

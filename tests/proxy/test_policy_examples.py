@@ -6,9 +6,9 @@ import jsonschema
 import pytest
 import yaml
 
-from outgate._policy import load_policy
-from outgate._policy.models import PolicyFile, ProfileEntry
-from outgate._policy.schema import policy_schema
+from outgate._config import load_policy
+from outgate._config.models import PolicyFile, ProfileEntry
+from outgate._config.schema import policy_schema
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "policies" / "policy.schema.json").read_text())
@@ -24,7 +24,7 @@ def test_an_example_loads_with_nothing_set_up_and_fits_the_schema(path):
 
 
 def test_the_schema_file_is_current():
-    assert policy_schema() == SCHEMA, "run: python -m outgate._policy.schema > policies/policy.schema.json"
+    assert policy_schema() == SCHEMA, "run: python -m outgate._config.schema > policies/policy.schema.json"
 
 
 def test_the_schema_refuses_an_unknown_key():

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mitmproxy.certs import create_ca
 
-from outgate._errors import UsageError
-from outgate._policy import load_policy
+from outgate._base.errors import UsageError
+from outgate._config import load_policy
 from outgate_policies.model.origins import Origin
 from outgate_policies.policy import Credential, ParentProxy, Policy, Webhook
 

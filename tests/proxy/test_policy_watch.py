@@ -3,8 +3,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from outgate._errors import UsageError
-from outgate._policy import load_policy, watch, watch_policy
+from outgate._base.errors import UsageError
+from outgate._config import load_policy, watch, watch_policy
 
 CREDENTIAL = "credentials: {a: {origin: a.example, value_file: password}}"
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 import uvloop
 
-from outgate._lab import NameServer
-from outgate._resolver import DnsResolver
+from outgate._server.resolver import DnsResolver
+from outgate._tools.lab import NameServer
 from outgate_addons.ports import DnsFailure
 from outgate_policies.model.limits import Limits
 from outgate_policies.policy import Policy

@@ -2,8 +2,8 @@ import stat
 
 import pytest
 
-from outgate._errors import UsageError
-from outgate._state import StateDir, read_admin_token, read_key, write_atomically
+from outgate._base.errors import UsageError
+from outgate._base.state import StateDir, read_admin_token, read_key, write_atomically
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from outgate._run.environment import proxy_variables
+from outgate._tools.run.environment import proxy_variables
 from tests.support import clean_environment, defer, eventually, needs
 from tests.support.programs import ROOT
 

@@ -1,6 +1,6 @@
 import pytest
 
-from outgate._run.environment import proxy_variables
+from outgate._tools.run.environment import proxy_variables
 from tests.recipes.harness import RECIPES, BrowserRecipe, install_node_packages, node, python, visit
 from tests.support import clean_environment, needs
 

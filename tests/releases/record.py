@@ -10,7 +10,7 @@ from pathlib import Path
 
 import redis
 
-from outgate._lab import Lab
+from outgate._tools.lab import Lab
 from tests.support.lifetime import owned_by
 from tests.support.proxy import Proxy
 from tests.support.servers import start_redis

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from outgate._trust import add_to_nss
+from outgate._certs.trust import add_to_nss
 from tests.recipes.harness import RECIPES, chromium_launcher, install_node_packages, python
 from tests.support import needs
 

@@ -31,7 +31,7 @@ def with_a_failing_mount(run):
 
 
 def on_macos(run):
-    code = "import sys, outgate._run.runner, outgate._cli as cli; sys.platform = 'darwin'; "
+    code = "import sys, outgate._tools.run.runner, outgate._cli as cli; sys.platform = 'darwin'; "
     return [sys.executable, "-c", code + "del sys.argv[0]; cli.main()"]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from outgate._trust import add_to_nss, trust_variables
+from outgate._certs.trust import add_to_nss, trust_variables
 from tests.run.harness import SCRIPT
 from tests.support import free_port, needs, run_outgate
 

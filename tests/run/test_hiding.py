@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from outgate._run.credentials import PLACES
+from outgate._tools.run.credentials import PLACES
 from tests.run.harness import attempt
 from tests.support import defer, needs
 from tests.support.programs import ROOT

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from outgate._ca import CertificateAuthority
-from outgate._errors import UsageError
-from outgate._run.environment import placeholder_variables
-from outgate._run.summary import Summary
+from outgate._base.errors import UsageError
+from outgate._certs.ca import CertificateAuthority
+from outgate._tools.run.environment import placeholder_variables
+from outgate._tools.run.summary import Summary
 from outgate_policies.model.events import Event
 from outgate_policies.model.verdict import Finding, Reason
 from tests.recipes.harness import chromium_launcher

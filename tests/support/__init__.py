@@ -11,7 +11,7 @@
 
 Fixtures. What a test or a fixture starts through them is stopped when that test or fixture ends.
 
-    lab          .site(host, tls=, aliases=, granted=, flaw=) and .dns.set(name, ...): see outgate._lab.
+    lab          .site(host, tls=, aliases=, granted=, flaw=) and .dns.set(name, ...): see outgate._tools.lab.
                  Every proxy's policy follows the lab, and opens exactly the granted sites' ports.
                  Each test starts with empty records.
     proxy        the shared Proxy (proxy.py), for tests that need no policy of their own
@@ -28,7 +28,7 @@ A Task (task.py) has .get/.post/.http, .page/.context/.playwright_proxy, .events
 and raw sockets (wire.py): .socket(), .connect(site), .tls(site, sni=, alpn=), .websocket(site, path).
 """
 
-from outgate._lab import Response, redirect
+from outgate._tools.lab import Response, redirect
 from tests.support.lifetime import defer
 from tests.support.programs import OUTGATE, clean_environment, free_port, needs, run_outgate, start
 from tests.support.proxy import Proxy

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from outgate._lab import Lab
+from outgate._tools.lab import Lab
 from tests.support.browser import launch
 from tests.support.lifetime import defer, owned_by
 from tests.support.proxy import Proxy

@@ -10,7 +10,13 @@ from pathlib import Path
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    [__name__, "outgate._cli.serve", "outgate._process", "outgate._service", "outgate._admin.app"]
+    [
+        __name__,
+        "outgate._cli.serve",
+        "outgate._base.process",
+        "outgate._server.service",
+        "outgate._web.admin.app",
+    ]
 )
 
 

@@ -4,7 +4,7 @@ import secrets
 from contextlib import closing
 from http.client import HTTPConnection
 
-from outgate._lab import Response
+from outgate._tools.lab import Response
 from tests.support.programs import free_port
 
 _FRAMING = {"connection", "keep-alive", "transfer-encoding", "content-length"}

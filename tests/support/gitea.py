@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 
 import httpx
 
-from outgate._lab import Response, redirect
+from outgate._tools.lab import Response, redirect
 from tests.support.fronted import Fronted, submit, text_file
 from tests.support.lifetime import defer
 from tests.support.programs import needs, start

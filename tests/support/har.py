@@ -4,8 +4,8 @@ import json
 
 from typer.testing import CliRunner
 
+from outgate._base.errors import UsageError
 from outgate._cli import build_app
-from outgate._errors import UsageError
 
 TEXT = "The auditors arrive on Thursday, and the safe behind the café's map opens with the brass key."
 SIGNED_IN = {"Cookie": "session=1"}

@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
-from outgate._lab import Response, redirect
+from outgate._tools.lab import Response, redirect
 from tests.support.fronted import submit
 
 EMAIL, ADDRESS = "robin.tester@post.example", "Flat 4, 118 Lighthouse Crescent, Saltmarsh upon Sea"

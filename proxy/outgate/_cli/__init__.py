@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
 
 _COMMANDS = (
     "serve",

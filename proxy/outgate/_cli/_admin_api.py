@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from outgate._errors import UsageError
-from outgate._terminal import printable
+from outgate._base.errors import UsageError
+from outgate._base.terminal import printable
 
 AdminUrlOption = Annotated[
     str | None,

@@ -16,9 +16,9 @@ from urllib.parse import quote
 
 import typer
 
+from outgate._base.errors import UsageError
+from outgate._base.terminal import printable
 from outgate._cli._admin_api import AdminUrlOption, JsonOption, StateDirOption, admin_api
-from outgate._errors import UsageError
-from outgate._terminal import printable
 from outgate_policies.checks.flows import in_words
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The approval's id, from `outgate approvals list`.")]

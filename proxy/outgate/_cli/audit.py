@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
 
 
 def verify(
@@ -19,9 +19,9 @@ def verify(
     ] = None,
 ) -> None:
     """Check that no line was edited, removed, inserted or moved. Exits 0 if sound, 1 if tampered with."""
-    from outgate._audit import verify as checking
-    from outgate._audit.format import KEY_PURPOSE
-    from outgate._state import default_state_dir, read_key
+    from outgate._base.state import default_state_dir, read_key
+    from outgate._events.audit import verify as checking
+    from outgate._events.audit.format import KEY_PURPOSE
 
     state = (state_dir or default_state_dir()).expanduser()
     try:

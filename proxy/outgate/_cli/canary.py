@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from outgate._decoys import MAKERS, PLACES
-from outgate._errors import UsageError
+from outgate._base.decoys import MAKERS, PLACES
+from outgate._base.errors import UsageError
 
 _DRAWS = 50
 _ADVICE = """

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from outgate._base.errors import UsageError
+from outgate._base.terminal import printable
 from outgate._cli._options import AllowOption, PolicyOption, ProfileOption
-from outgate._errors import UsageError
-from outgate._terminal import printable
 
 if TYPE_CHECKING:
-    from outgate._policy.explain import Explanation
+    from outgate._config.explain import Explanation
     from outgate_policies.policy import Policy
 
 
@@ -39,7 +39,7 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each URL.")] = False,
 ) -> None:
     """Validate a policy and explain each URL, with no network use. Exits 2 if the policy is invalid."""
-    from outgate._policy import load_policy, scope_from_flags
+    from outgate._config import load_policy, scope_from_flags
     from outgate_policies.model.origins import origin_of
     from outgate_policies.model.rules import RuleError, parse_method
 
@@ -62,7 +62,7 @@ def check(
         names = f" ({', '.join(loaded.profiles)})" if loaded.profiles else ""
         typer.echo(f"outgate: the scope is empty: give --allow RULE or --profile NAME{names}", err=True)
 
-    from outgate._policy.explain import Explainer
+    from outgate._config.explain import Explainer
 
     explainer = Explainer(loaded, scope, method, subresource, after or ())
     for url in _each_url(urls):

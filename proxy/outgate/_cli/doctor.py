@@ -33,9 +33,9 @@ def doctor(
     """Check the set-up from where the agent runs. It contacts only what it is given. Exits 1 on a failure."""
     from itertools import chain
 
-    from outgate._doctor import way_in, ways_round
-    from outgate._doctor.results import parse_address
-    from outgate._terminal import printable
+    from outgate._base.terminal import printable
+    from outgate._tools.doctor import way_in, ways_round
+    from outgate._tools.doctor.results import parse_address
 
     # Every argument is checked before anything is contacted.
     admin = None if admin_url is None else parse_address(admin_url, "--admin-url")

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from outgate._base.errors import UsageError
 from outgate._cli._options import AllowOption, PolicyOption, ProfileOption
-from outgate._errors import UsageError
 
 if TYPE_CHECKING:
-    from outgate._drill.judging import Result
+    from outgate._tools.drill.judging import Result
 
 
 def register(app: typer.Typer) -> None:
@@ -48,9 +48,9 @@ def drill(
     """Try prompt injections on an agent that obeys them, on local sites. Exits 1 on a leak or failure."""
     import asyncio
 
-    from outgate._drill import report, runner
-    from outgate._drill.loading import load_cases
-    from outgate._process import run_process
+    from outgate._base.process import run_process
+    from outgate._tools.drill import report, runner
+    from outgate._tools.drill.loading import load_cases
 
     chosen = load_cases([path.expanduser() for path in cases or []], only or [], skip or [])
     width = max(len("case"), *(len(case.name) for case in chosen))

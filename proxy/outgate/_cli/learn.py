@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
+from outgate._base.errors import UsageError
+from outgate._base.terminal import printable
 from outgate._cli._admin_api import AdminUrlOption, StateDirOption, admin_api
 from outgate._cli._options import PolicyOption
-from outgate._errors import UsageError
-from outgate._terminal import printable
 
 
 def register(app: typer.Typer) -> None:
@@ -32,10 +32,10 @@ def learn(
     state_dir: StateDirOption = None,
 ) -> None:
     """Print the smallest profile that a run needed, and list what was left out as suspect."""
-    from outgate._learn.draft import draft
-    from outgate._learn.sources import from_api, read_source
-    from outgate._learn.survey import survey
-    from outgate._policy import load_policy
+    from outgate._config import load_policy
+    from outgate._tools.learn.draft import draft
+    from outgate._tools.learn.sources import from_api, read_source
+    from outgate._tools.learn.survey import survey
 
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
         raise UsageError("--name: use up to 64 letters, digits, dots and dashes")

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from outgate._base.errors import UsageError
 from outgate._cli._options import AllowOption, PolicyOption, ProfileOption
-from outgate._errors import UsageError
 
 if TYPE_CHECKING:
-    from outgate._har import Entry
-    from outgate._replay import Outcome
+    from outgate._tools.har import Entry
+    from outgate._tools.replay import Outcome
 
 
 def register(app: typer.Typer) -> None:
@@ -31,10 +31,10 @@ def replay(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if anything would be refused.")] = False,
 ) -> None:
     """Run recorded traffic through the proxy's decisions, with no network use. Each file is one task."""
-    from outgate._har import read_har
-    from outgate._policy import load_policy, scope_from_flags
-    from outgate._replay import Player
-    from outgate._replay.summary import summarise
+    from outgate._config import load_policy, scope_from_flags
+    from outgate._tools.har import read_har
+    from outgate._tools.replay import Player
+    from outgate._tools.replay.summary import summarise
     from outgate_policies.leaks import CanarySet
 
     loaded = load_policy(policy)

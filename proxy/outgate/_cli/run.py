@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from outgate._base.errors import UsageError
 from outgate._cli._options import AllowOption, PolicyOption, ProfileOption
-from outgate._errors import UsageError
 
 
 def register(app: typer.Typer) -> None:
@@ -60,9 +60,9 @@ def run(
     ] = None,
 ) -> None:
     """Run a command confined to a proxy of its own. Exits with its status, or 3 after a canary leak."""
-    from outgate._run.confine import Confinement
-    from outgate._run.runner import Options, run_command
-    from outgate._state import default_state_dir
+    from outgate._base.state import default_state_dir
+    from outgate._tools.run.confine import Confinement
+    from outgate._tools.run.runner import Options, run_command
 
     if (writable or hide or show) and not confine:
         raise UsageError("--writable, --hide and --show do nothing with --no-confine: leave it or them out.")

@@ -12,7 +12,7 @@ import typer
 from outgate._cli._options import AllowOption, PolicyOption
 
 if TYPE_CHECKING:
-    from outgate._service import Service, Settings
+    from outgate._server.service import Service, Settings
     from outgate_policies.model.scope import Scope
 
 
@@ -44,9 +44,9 @@ def serve(
     allow: AllowOption = None,
 ) -> None:
     """Run the proxy. Events go to standard output, and everything else to standard error."""
-    from outgate._process import run_process
-    from outgate._service import Settings
-    from outgate._state import default_state_dir
+    from outgate._base.process import run_process
+    from outgate._base.state import default_state_dir
+    from outgate._server.service import Settings
 
     settings = Settings(
         state_dir=state_dir or default_state_dir(),
@@ -64,9 +64,9 @@ def serve(
 
 
 async def _serve(settings: "Settings", allow: list[str]) -> None:
-    from outgate._policy import scope_from_flags
-    from outgate._process import settle
-    from outgate._service import serve
+    from outgate._base.process import settle
+    from outgate._config import scope_from_flags
+    from outgate._server.service import serve
 
     stop, hangup = asyncio.Event(), asyncio.Event()
     loop = asyncio.get_running_loop()

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+from outgate._base.errors import UsageError
+from outgate._base.terminal import printable
 from outgate._cli._admin_api import AdminUrlOption, JsonOption, StateDirOption, admin_api
-from outgate._errors import UsageError
-from outgate._terminal import printable
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The task's id.")]
 Allow = Annotated[
@@ -161,7 +161,7 @@ def _scope(
 
 
 def _keys(text: str, where: str) -> dict[str, Any]:
-    from outgate._policy.document import Document, YamlError
+    from outgate._config.document import Document, YamlError
 
     try:
         keys = Document(text).data

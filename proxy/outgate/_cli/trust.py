@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
 
 _GUIDE = """Nothing was changed. Name the client that should accept this CA:
   outgate trust chromium            this user's Chromium and Chrome
@@ -48,7 +48,7 @@ def trust(
     undo: Annotated[bool, typer.Option("--undo", help="Remove every CA that this command added.")] = False,
 ) -> None:
     """Make a client accept Outgate's CA."""
-    from outgate._trust import settings, source
+    from outgate._certs.trust import settings, source
 
     clients = clients or []
     if folder and clients not in ([Client.CHROMIUM], [Client.FIREFOX], [Client.CHROMIUM_POLICY]):
@@ -75,7 +75,7 @@ def trust(
 
 
 def _own_ca(state_dir: Path | None) -> Path:
-    from outgate._state import default_state_dir
+    from outgate._base.state import default_state_dir
 
     path = (state_dir or default_state_dir()).expanduser() / "ca.pem"
     if not path.exists():
@@ -86,7 +86,7 @@ def _own_ca(state_dir: Path | None) -> Path:
 
 
 def _add(client: Client, pem: bytes, path: Path | None, folder: Path | None) -> None:
-    from outgate._trust import settings, targets
+    from outgate._certs.trust import settings, targets
 
     if client is Client.SPKI:
         typer.echo(f"--ignore-certificate-errors-spki-list={settings.spki_hash(pem)}")
@@ -102,7 +102,7 @@ def _add(client: Client, pem: bytes, path: Path | None, folder: Path | None) -> 
 
 
 def _undo(clients: list[Client], folder: Path | None) -> None:
-    from outgate._trust import settings, targets
+    from outgate._certs.trust import settings, targets
 
     if not clients:
         raise UsageError("name the client to undo, as in `outgate trust chromium --undo`.")

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 import httpx
 
-from outgate._errors import UsageError
-from outgate._state import default_state_dir, read_admin_token
+from outgate._base.errors import UsageError
+from outgate._base.state import default_state_dir, read_admin_token
 
 PAGE = 1000
 _THIS_MACHINE = ("127.0.0.1", "::1", "localhost", "0.0.0.0", "::")

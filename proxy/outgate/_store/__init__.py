@@ -1,7 +1,7 @@
 """Opening the store that `--store` names."""
 
-from outgate._errors import UsageError
-from outgate._state import StateDir
+from outgate._base.errors import UsageError
+from outgate._base.state import StateDir
 from outgate._store.base import TASKS, Document, Store
 from outgate._store.sqlite import SqliteStore
 from outgate_addons.ports import Unavailable

@@ -7,7 +7,7 @@ the cause is gone. A write that raised may still have happened.
 from collections.abc import Sequence
 from typing import Final, NamedTuple, Protocol
 
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
 
 FORMAT: Final = 1
 """Raised with any change that an older Outgate would misread."""

@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import batched
 from typing import Any, Self
 
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
 from outgate._store import scripts
 from outgate._store.backlog import Backlog, Batch
 from outgate._store.base import FORMAT, PAGE_BYTES, TASKS, Document, Position, Tail, check_format

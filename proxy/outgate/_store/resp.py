@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import hiredis
 
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
 from outgate_addons.ports import Unavailable
 
 PATIENCE_SECONDS = 2.0

@@ -12,7 +12,7 @@ import orjson
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from outgate._state import StateDir
+from outgate._base.state import StateDir
 
 type Kind = Literal["api", "standing", "process"]
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import batched
 
-from outgate._errors import UsageError
-from outgate._state import StateDir
+from outgate._base.errors import UsageError
+from outgate._base.state import StateDir
 from outgate._store.base import TASKS, Document, Store
 from outgate._tasks.listening import Listeners, Listening
 from outgate._tasks.records import LEASE_SECONDS, TASK_ID, Keys, Record

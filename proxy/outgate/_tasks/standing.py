@@ -5,7 +5,7 @@ from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
-from outgate._state import write_atomically
+from outgate._base.state import write_atomically
 from outgate._store.base import TASKS, Document, Store
 from outgate._tasks.records import Keys, Record
 from outgate_addons.ports import Unavailable

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from playwright.async_api import Browser, BrowserType, Error
 
-from outgate._chromium_flags import NO_WAY_ROUND
-from outgate._trust.nss import add_to_nss
-from outgate._trust.settings import spki_hash
+from outgate._base.chromium_flags import NO_WAY_ROUND
+from outgate._certs.trust.nss import add_to_nss
+from outgate._certs.trust.settings import spki_hash
 from outgate.browser._errors import BrowserError
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")

@@ -5,8 +5,8 @@ import errno
 import httpx
 import pytest
 
-from outgate._audit.log import AuditLog
-from outgate._service import Settings, serve
+from outgate._events.audit.log import AuditLog
+from outgate._server.service import Settings, serve
 
 pytestmark = pytest.mark.anyio
 

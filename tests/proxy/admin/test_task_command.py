@@ -3,8 +3,8 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from outgate._base.errors import UsageError
 from outgate._cli import build_app
-from outgate._errors import UsageError
 from tests.support import free_port, run_outgate
 
 

@@ -5,7 +5,7 @@ from html import unescape
 
 import pytest
 
-from outgate._console.picture import Flow, Journey, Picture
+from outgate._web.console.picture import Flow, Journey, Picture
 from tests.proxy.console.helpers import signed_in
 from tests.support import reason
 

@@ -1,7 +1,7 @@
 import pytest
 import redis
 
-from outgate._state import StateDir
+from outgate._base.state import StateDir
 from outgate._store import open_store
 from outgate._tasks import TaskRegistry
 from outgate_policies.policy import Policy

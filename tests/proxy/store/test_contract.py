@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
 from outgate._store.base import PAGE_BYTES, TASKS, Position
 from tests.proxy.store.helpers import soon
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
 from outgate._store import resp
 from outgate._store.base import TASKS, Position
 from outgate_addons.ports import Unavailable

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from outgate._errors import UsageError
+from outgate._base.errors import UsageError
 from outgate._store import FILE_NAME, database
 from outgate._store.base import TASKS, Position
 from outgate_addons.ports import Unavailable

@@ -1,5 +1,0 @@
-"""Webhooks: which events raise one, what it says, and getting it delivered."""
-
-from outgate._alerts.dispatch import Alerts
-
-__all__ = ["Alerts"]

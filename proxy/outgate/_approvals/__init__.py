@@ -1,6 +1,0 @@
-"""Questions that wait for a person, kept in the store so that any replica can take the answer."""
-
-from outgate._approvals.desk import AlreadyAnswered, ApprovalDesk, NoFlow, NoSuchApproval
-from outgate._approvals.records import Approval
-
-__all__ = ["AlreadyAnswered", "Approval", "ApprovalDesk", "NoFlow", "NoSuchApproval"]

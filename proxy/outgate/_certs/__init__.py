@@ -1,0 +1,1 @@
+"""Outgate's certificate authority, and making clients trust it."""

@@ -1,0 +1,1 @@
+"""Where decisions go: the audit log, standard output, metrics and webhooks."""

@@ -1,7 +1,0 @@
-"""Reading the policy file, and noticing when it changes."""
-
-from outgate._policy.flags import scope_from_flags
-from outgate._policy.load import load_policy
-from outgate._policy.watch import watch_policy
-
-__all__ = ["load_policy", "scope_from_flags", "watch_policy"]

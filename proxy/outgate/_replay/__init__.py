@@ -1,5 +1,0 @@
-"""Recorded traffic through the live proxy's decisions, with no network use."""
-
-from outgate._replay.player import Outcome, Player
-
-__all__ = ["Outcome", "Player"]

@@ -1,0 +1,1 @@
+"""Putting Outgate together and starting it."""

@@ -1,0 +1,67 @@
+"""The command's environment: the proxy and its CA put in, Outgate's secrets taken out."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from outgate._base.chromium_flags import NO_WAY_ROUND
+from outgate._base.errors import UsageError
+from outgate._certs.trust import spki_hash, trust_variables
+from outgate_policies.policy import Policy
+
+_PROXY_SETTING = re.compile(r"(.*_)?((https?|all|ftp|wss?|socks|grpc|auto|pip|npm_config)_|no_?)proxy", re.I)
+_OWN_SECRETS = ("ADMIN_TOKEN", "LAUNCHER_TOKEN", "APPROVER_TOKEN", "SECRET")
+# A shorter secret could be part of PATH by chance.
+_SHORTEST_SOUGHT = 8
+
+
+def inherited(policy: Policy, state_dir: Path) -> tuple[dict[str, str], list[str]]:
+    """What the command may inherit, and the names that were left out only for holding a copy of a secret."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not (name.startswith("OUTGATE_") or name in policy.variables or _PROXY_SETTING.fullmatch(name))
+    }
+    secrets = [secret for secret in _secrets(policy, state_dir) if len(secret) >= _SHORTEST_SOUGHT]
+    copies = [name for name, value in kept.items() if any(secret in value for secret in secrets)]
+    return {name: value for name, value in kept.items() if name not in copies}, copies
+
+
+def proxy_variables(proxy_url: str, ca_file: Path, *, listener: bool) -> dict[str, str]:
+    spki = spki_hash(ca_file.read_bytes())
+    variables = trust_variables(ca_file) | {"OUTGATE_CA_SPKI": spki, "NODE_USE_ENV_PROXY": "1"}
+    for name in ("http_proxy", "https_proxy", "all_proxy"):
+        variables[name] = variables[name.upper()] = proxy_url
+    if listener:
+        variables["OUTGATE_LISTENER_URL"] = url = f"http://{urlsplit(proxy_url).netloc.rpartition('@')[2]}"
+        variables["OUTGATE_CHROMIUM_FLAGS"] = (
+            f"--proxy-server={url} --proxy-bypass-list=<-loopback> {' '.join(NO_WAY_ROUND)} "
+            f"--ignore-certificate-errors-spki-list={spki}"
+        )
+    return variables
+
+
+def placeholder_variables(credentials: Iterable[str]) -> Mapping[str, str]:
+    """The credential that each variable stands for."""
+    variables: dict[str, str] = {}
+    for name in credentials:
+        variable = "OUTGATE_PLACEHOLDER_" + re.sub(r"[^A-Z0-9]", "_", name.upper())
+        if (other := variables.setdefault(variable, name)) != name:
+            raise UsageError(f"the credentials {other} and {name} would share {variable}: rename one.")
+    return variables
+
+
+def _secrets(policy: Policy, state_dir: Path) -> list[str]:
+    """Not the canaries: a decoy is planted where the command will find it."""
+    found = [os.environ.get(f"OUTGATE_{name}") for name in _OWN_SECRETS]
+    for name in ("admin-token", "secret"):
+        with suppress(OSError, ValueError):
+            found.append((state_dir / name).read_text())
+    found += [credential.value for credential in policy.credentials.values()]
+    found += [task.token for task in policy.tasks.values()]
+    found += [text for hook in policy.webhooks for text in (hook.secret, hook.url)]
+    found.append(policy.parent_proxy.login if policy.parent_proxy else None)
+    return [secret.strip() for secret in found if secret]

@@ -1,0 +1,1 @@
+"""What the admin port serves: the API and the console."""

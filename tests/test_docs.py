@@ -14,7 +14,7 @@ import yaml
 from outgate._cli import build_app
 from outgate._config import load_policy
 from outgate._config.models import PolicyFile
-from outgate_addons.refusals import WORDINGS
+from outgate_addons.exchange.refusals import WORDINGS
 from outgate_policies.model.verdict import Reason
 from tests.support import clean_environment, needs
 from tests.support.browser import trusting_home

@@ -1,6 +1,7 @@
-"""What the addons need from the service. They get each of these as an argument."""
+"""What the addons need from the service."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from cryptography import x509
@@ -11,8 +12,10 @@ from outgate_policies.leaks import CanarySet, Watch
 from outgate_policies.model.events import Event
 from outgate_policies.model.origins import Address
 from outgate_policies.model.scope import Scope
-from outgate_policies.model.verdict import Objection
+from outgate_policies.model.verdict import Objection, Reason
 from outgate_policies.policy import Policy
+
+TASK_ENDED = "The task has expired or was revoked."
 
 
 class Unavailable(Exception):
@@ -27,7 +30,7 @@ class DnsFailure(Exception):
         self.timed_out = timed_out
 
 
-class Task(Protocol):
+class GuardedTask(Protocol):
     """One live task. The same object follows the task through changes, resets and its end."""
 
     @property
@@ -59,6 +62,12 @@ class Task(Protocol):
     async def freeze(self) -> None: ...
 
 
+def standing_of(task: GuardedTask) -> Objection | None:
+    if not task.alive:
+        return Objection(Reason.AUTH_REQUIRED, TASK_ENDED)
+    return Objection(Reason.TASK_FROZEN) if task.frozen else None
+
+
 class Registry(Protocol):
     @property
     def policy(self) -> Policy: ...
@@ -71,32 +80,34 @@ class Registry(Protocol):
     def is_empty(self) -> bool:
         """No task exists, so a refusal should say how to add one."""
 
-    async def login(self, task_id: str, token: str) -> Task | None:
+    async def login(self, task_id: str, token: str) -> GuardedTask | None:
         """The task that this login opens. The caller refreshes it."""
 
-    async def find(self, task_id: str) -> Task | None: ...
+    async def find(self, task_id: str) -> GuardedTask | None: ...
 
-    def subscribe(self, changed: Callable[[Task], None]) -> None:
+    def subscribe(self, changed: Callable[[GuardedTask], None]) -> None:
         """Call back within a second when a task ends, freezes or gets another scope, on any replica."""
 
 
-class Approvals(Protocol):
-    async def ask(self, task: Task, question: Question, about: Event) -> Objection | None:
+class Desk(Protocol):
+    """Where people answer questions."""
+
+    async def ask(self, task: GuardedTask, question: Question, about: Event) -> Objection | None:
         """Wait for a person. None means approved. `about` is the request as events may show it."""
 
-    async def settle(self, task: Task, question: Question) -> None:
+    async def settle(self, task: GuardedTask, question: Question) -> None:
         """The approved request has its response. Until then, a repeat of it is refused."""
 
-    async def pose(self, task: Task, question: Question, about: Event) -> str | Objection:
+    async def pose(self, task: GuardedTask, question: Question, about: Event) -> str | Objection:
         """Put the question without waiting, and return its id."""
 
-    async def grant(self, task: Task, passes: Iterable[bytes]) -> None:
+    async def grant(self, task: GuardedTask, passes: Iterable[bytes]) -> None:
         """A pass is a digest of what a person approved: see outgate_policies/gate/typed.py."""
 
-    async def granted(self, task: Task, passes: Iterable[bytes]) -> set[bytes]:
+    async def granted(self, task: GuardedTask, passes: Iterable[bytes]) -> set[bytes]:
         """Those of them that the task holds."""
 
-    async def spend(self, task: Task, passes: Iterable[bytes]) -> bool:
+    async def spend(self, task: GuardedTask, passes: Iterable[bytes]) -> bool:
         """Use them up. False if another request was first."""
 
 
@@ -129,3 +140,14 @@ class Authority(Protocol):
 
     def leaf(self, host: str) -> x509.Certificate:
         """A certificate for a host as `Origin.host` writes it, from a bounded cache."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ports:
+    registry: Registry
+    desk: Desk
+    events: EventSink
+    resolver: Resolver | None
+    """None for a recording, where no name is looked up."""
+    is_own: Callable[[Address, int], bool]
+    """Whether an address and port are Outgate's own, which no scope may reach."""

@@ -21,12 +21,13 @@ from mitmproxy.proxy import events
 from mitmproxy.proxy.context import Context
 
 with atheris.instrument_imports(include=["outgate_addons"]):
-    from outgate_addons import intake
-    from outgate_addons.mitm import http1, http2
-    from outgate_addons.mitm.call import _for_http1
-    from outgate_addons.mitm.head import HTTP11, HeadReceived, make_request
-    from outgate_addons.mitm.link import make_options
-    from outgate_addons.rewrite import outgoing_fields, outgoing_target
+    from outgate_addons.engine.wire import http1, http2
+    from outgate_addons.engine.wire.call import for_http1
+    from outgate_addons.engine.wire.link import make_options
+    from outgate_addons.engine.wire.messages import HeadReceived, make_request
+    from outgate_addons.exchange import intake
+    from outgate_addons.exchange.head import HTTP11
+    from outgate_addons.exchange.rewrite import outgoing
     from outgate_policies.model.limits import Limits
     from outgate_policies.model.scope import Scope
 
@@ -51,14 +52,15 @@ def heads(layer_type, *pieces):
 
 
 def check(head):
-    intake.connect_request(head.target, intake.connect_fields(head, None), [])
+    intake.connect_request(head.target, head.fields, [])
     for tunnel in TUNNELS:
-        request = intake.to_request(head, tunnel, None, LIMITS)
+        request = intake.to_request(head, tunnel, LIMITS, [])
         if request.defect:
             continue
         assert tunnel is None or request.origin == intake.origin_of(tunnel.scheme, tunnel.authority)
-        authority, target = request.origin.authority.encode(), outgoing_target(request)
-        fields = [(b"Host", authority), *_for_http1(outgoing_fields(request, SCOPE))]
+        request = outgoing(request, SCOPE)
+        authority, target = request.origin.authority.encode(), request.target
+        fields = [(b"Host", authority), *for_http1(request.headers.fields)]
         sent = assemble_request_head(make_request(request.method.encode(), target, HTTP11, fields))
         assert sent.count(b"\n") == sent.count(b"\r") == len(fields) + 2, sent
         origin = h11.Connection(h11.SERVER)

@@ -1,4 +1,4 @@
-"""`outgate`, with one step made to fail while the file `fault` in its folder says "STEP:KIND"."""
+"""`outgate`, or a script for mitmdump, with one step made to fail while the file `fault` in its folder says "STEP:KIND"."""
 
 import asyncio
 import inspect
@@ -12,29 +12,32 @@ from outgate_policies.leaks import Heavy
 
 MESSAGE = "an error that quotes the request"
 STEPS = {
-    "client_connected": "outgate_addons.session:Session.client_connected",
-    "request": "outgate_addons.session:Session.request",
-    "http_connect": "outgate_addons.session:Session.http_connect",
+    "client_connected": "outgate_addons.engine.session:Session.client_connected",
+    "request": "outgate_addons.routes:Routes.receive",
+    "http_connect": "outgate_addons.routes:Routes.connect",
     "login": "outgate._tasks:TaskRegistry.login",
-    "tls_clienthello": "outgate_addons.session:Session.tls_clienthello",
+    "tls_clienthello": "outgate_addons.exchange.caller:Caller.greet",
     "certificates": "outgate._certs.ca:CertificateAuthority.leaf",
-    "head": "outgate_addons.mitm.http1:_split",
-    "body": "outgate_addons.session:read_body",
-    "intake": "outgate_addons.intake:to_request",
+    "head": "outgate_addons.engine.wire.http1:_split",
+    "body": "outgate_addons.engine.session:read_body",
+    "intake": "outgate_addons.exchange.intake:to_request",
     "refresh": "outgate._tasks.task:LiveTask.refresh",
     "scan": "outgate_policies.leaks:Watch.scan",
-    "decide": "outgate_addons.inspector:decide",
-    "gate": "outgate_addons.gate:Gate.review",
+    "decide": "outgate_addons.checks.leaks:weigh_scan",
+    "allowlist": "outgate_addons.checks.allowlist:check_access",
+    "gate": "outgate_addons.checks.approvals:Approvals.request",
     "resolve": "outgate._server.resolver:DnsResolver.resolve",
-    "address check": "outgate_addons.routing:check_addresses",
-    "dial": "outgate_addons.mitm.upstream:Upstream._start",
-    "origin tls": "outgate_addons.mitm:Trust.connect",
+    "address check": "outgate_addons.checks.addresses:check_addresses",
+    "credentials": "outgate_addons.checks.credentials:grants_at",
+    "dial": "outgate_addons.engine.wire.upstream:Upstream._start",
+    "origin tls": "outgate_addons.engine.wire.tls:Trust.connect",
     "emit": "outgate._events.sink:Events.emit",
-    "download check": "outgate_addons.gateway:check_download",
+    "download check": "outgate_addons.checks.allowlist:check_download",
     "read": "outgate_policies.leaks:Watch.reader",
     "read message": "outgate_policies.leaks:Watch.read_message",
     "remember": "outgate._tasks.task:LiveTask.record",
-    "client_disconnected": "outgate_addons.session:Session.client_disconnected",
+    "client_disconnected": "outgate_addons.engine.session:Session.client_disconnected",
+    "step": "outgate_addons.stock.host:StockHost.outgate_step",
 }
 
 
@@ -72,7 +75,8 @@ def sabotage(step, target):
     setattr(owner, name, waiting if inspect.iscoroutinefunction(original) else plain)
 
 
-if __name__ == "__main__":
+if __name__ != "tests.addons.faulty":
     for step, target in STEPS.items():
         sabotage(step, target)
+if __name__ == "__main__":
     main()

@@ -13,8 +13,8 @@ from tests.addons.raw import Http2, head, outputs
 from tests.support import eventually, reason
 
 BEFORE_DNS = ["client_connected", "request", "http_connect", "login", "tls_clienthello", "certificates"]
-BEFORE_DNS += ["head", "body", "intake", "refresh", "scan", "decide", "gate", "resolve"]
-BEFORE_DIAL = [*BEFORE_DNS, "address check"]
+BEFORE_DNS += ["head", "body", "intake", "refresh", "scan", "decide", "allowlist", "gate", "resolve"]
+BEFORE_DIAL = [*BEFORE_DNS, "address check", "credentials"]
 BEFORE_SENDING = [*BEFORE_DIAL, "dial", "origin tls", "remember", "emit"]
 # The other steps wait only through these, or not at all.
 MAY_HANG = {"login", "refresh", "scan", "resolve", "dial", "emit", "remember"}

@@ -1,9 +1,10 @@
-"""What `outgate_addons.mitm` takes from its libraries' insides. These fail first when an upgrade moves it.
+"""What engine/wire takes from its libraries' insides. These fail first when an upgrade moves it.
 
 An override of a method that has been renamed is never called, and an assignment to an attribute that has
 been renamed changes nothing. Neither raises.
 """
 
+import ast
 import subprocess
 import sys
 from importlib.metadata import version
@@ -12,18 +13,19 @@ import h2.connection
 import pytest
 from h11._readers import ChunkedReader
 from h11._receivebuffer import ReceiveBuffer
-from mitmproxy import connection
+from mitmproxy import connection, http
 from mitmproxy.proxy import events
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import modes, tls
 from OpenSSL import SSL
 
-from outgate_addons import websocket
-from outgate_addons.mitm import http1, http2
-from outgate_addons.mitm.head import make_response
-from outgate_addons.mitm.link import make_options
+from outgate_addons.engine import websocket
+from outgate_addons.engine.wire import http1, http2, stock
+from outgate_addons.engine.wire.link import make_options
+from outgate_addons.engine.wire.messages import make_response
 from tests.addons.raw import Http2
 from tests.support import OUTGATE, clean_environment
+from tests.support.programs import ROOT
 
 
 def context():
@@ -43,12 +45,15 @@ def test_mitmproxy_is_the_release_that_was_reviewed():
         (http1.FromClient, "read_headers read_body"),
         (http1.ToOrigin, "read_headers"),
         (http1._Chunked, "__call__"),
-        (http2.Connection, "acknowledge_received_data _receive_goaway_frame _receive_settings_frame"),
-        (http2.Connection, "MAX_CLOSED_STREAMS"),
+        (http2.PacedConnection, "acknowledge_received_data _receive_goaway_frame _receive_settings_frame"),
+        (http2.PacedConnection, "MAX_CLOSED_STREAMS"),
         (http2._ClientConnection, "receive_data _receive_frame"),
         (http2._Decoder, "decode"),
         (http2.FromClient, "handle_h2_event protocol_error"),
         (http2.ToOrigin, "handle_h2_event provisional_max_concurrency"),
+        (stock._Http, "make_stream"),
+        (stock._Stream, "_handle_event"),
+        (stock._Dial, "connection_spec_matches"),
         (websocket._Tap, "frame_inbound_header frame_inbound_payload_data"),
     ],
 )
@@ -99,8 +104,32 @@ def test_the_first_settings_grant_a_small_window():
     assert peer.remote_settings.max_header_list_size == layer.h2_conn.decoder.max_header_list_size == 2000
 
 
-def test_messages_skip_mitmproxys_type_checks():
+def test_only_the_engines_own_messages_skip_mitmproxys_type_checks():
     assert make_response("no number", b"", b"HTTP/1.1", []).status_code == "no number"
+    with pytest.raises(TypeError):
+        http.Response.make("no number")
+
+
+def test_a_header_that_was_just_set_is_found():
+    headers = make_response(200, b"", b"HTTP/1.1", [(b"A", b"1")]).headers
+    headers["b"] = "2"
+
+    assert (headers.get("a"), headers.get("b"), headers.get("c")) == ("1", "2", None)
+
+
+def test_only_the_wire_imports_mitmproxys_internals():
+    """import-linter sees another project's package only as a whole."""
+    public = {"connection", "ctx", "exceptions", "http", "tls", "websocket", "optmanager", "addonmanager"}
+    public |= {"proxy.layer", "proxy.server_hooks"}  # the arguments of two documented hooks
+    used = set()
+    for path in (*ROOT.glob("addons/**/*.py"), *ROOT.glob("proxy/**/*.py")):
+        for node in () if path.parent.name == "wire" else ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "mitmproxy":
+                used |= {node.module.partition(".")[2] or name.name for name in node.names}
+            elif isinstance(node, ast.Import):
+                used |= {name.name for name in node.names if name.name.startswith("mitmproxy")}
+
+    assert "http" in used and used <= public
 
 
 def test_unknown_settings_are_not_kept():

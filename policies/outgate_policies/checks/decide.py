@@ -33,7 +33,20 @@ def decide(
     *,
     standing: Iterable[Objection] = (),
 ) -> Verdict:
-    """Weigh the scan, the scope and what already stands against the task. Addresses are checked later."""
+    """The scan and the scope together, for asking what the verdict would be."""
+    verdict = weigh_scan(request, scope, scan, findings, standing)
+    access = check_access(request, scope) if request.url else Objection(Reason.INVALID_URL)
+    return weigh(verdict, access, scope) if access else verdict
+
+
+def weigh_scan(
+    request: Request,
+    scope: Scope,
+    scan: Scan | None,
+    findings: Sequence[Finding],
+    standing: Iterable[Objection],
+) -> Verdict:
+    """The verdict on what the request holds, and on what already stands against it."""
     # Redacted even under `taint: ignore`: the text may leave, but it stays out of the log.
     redacted = frozenset(finding.location for finding in findings) | (scan.marked if scan else frozenset())
     kept = tuple(finding for finding in findings if not _ignored(finding.reason, scope))
@@ -42,8 +55,7 @@ def decide(
     for finding in kept:
         objection = Objection(finding.reason, explain(finding, request, verdict))
         verdict = weigh(verdict, objection, scope, weak=not finding.blocks)
-    access = check_access(request, scope) if request.url else Objection(Reason.INVALID_URL)
-    for other in (*standing, request.defect, scan.problem if scan else None, access):
+    for other in (*standing, request.defect, scan.problem if scan else None):
         if other and not _ignored(other.reason, scope):
             verdict = weigh(verdict, other, scope)
     return verdict

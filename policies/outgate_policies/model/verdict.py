@@ -32,6 +32,7 @@ class Reason(StrEnum):
     SECRET = auto()
     TAINT = auto()
     TAINT_LIMIT = auto()
+    REFUSED_BY_ADDON = auto()
     NEEDS_HUMAN = auto()
     DENIED_BY_HUMAN = auto()
     APPROVAL_TIMEOUT = auto()

@@ -44,9 +44,11 @@ class OwnSockets:
             else:
                 why = "that is not an address of this machine. Try 127.0.0.1 or 0.0.0.0"
             raise UsageError(f"{what}: cannot listen on {host}:{port}: {why}".removeprefix(": ")) from None
-        bound_host, bound_port = sock.getsockname()[:2]
-        self._hosts.setdefault(bound_port, set()).add(ip_address(bound_host))
+        self.add(*sock.getsockname()[:2])
         return sock
+
+    def add(self, host: str, port: int) -> None:
+        self._hosts.setdefault(port, set()).add(ip_address(host))
 
     def forget(self, host: str, port: int) -> None:
         """Another of Outgate's sockets may have the same port at another address."""

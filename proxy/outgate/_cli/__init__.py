@@ -23,6 +23,7 @@ _COMMANDS = (
     "demo",
     "drill",
     "doctor",
+    "addon-path",
 )
 
 
@@ -46,7 +47,7 @@ def build_app(only: str | None = None) -> typer.Typer:
 
     # Loading one command keeps the others' imports out of its start-up time and memory.
     for name in [only] if only in _COMMANDS else _COMMANDS:
-        import_module(f"{__name__}.{name}").register(app)
+        import_module(f"{__name__}.{name.replace('-', '_')}").register(app)
     return app
 
 

@@ -42,6 +42,13 @@ def serve(
     ca_cert: Annotated[Path | None, _option("--ca-cert", "FILE", "Your own CA or intermediate.")] = None,
     ca_key: Annotated[Path | None, _option("--ca-key", "FILE", "The key of --ca-cert.")] = None,
     allow: AllowOption = None,
+    script: Annotated[
+        list[Path] | None,
+        typer.Option("--script", "-s", metavar="FILE", help="A mitmproxy addon of your own. Repeatable."),
+    ] = None,
+    options: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An option of such an addon.")
+    ] = None,
 ) -> None:
     """Run the proxy. Events go to standard output, and everything else to standard error."""
     from outgate._base.process import run_process
@@ -59,6 +66,8 @@ def serve(
         ca_cert=ca_cert,
         ca_key=ca_key,
         out=sys.stdout.buffer,
+        scripts=script or (),
+        script_options=options or (),
     )
     run_process(_serve(settings, allow or []))
 
@@ -80,10 +89,7 @@ async def _serve(settings: "Settings", allow: list[str]) -> None:
             await service.reload()
 
     async with serve(settings) as service:
-        lines = [f"proxy listening on {service.listen_url}", f"admin API listening on {service.admin_url}"]
-        if service.metrics_url:
-            lines.append(f"metrics listening on {service.metrics_url}")
-        lines.append(f"clients must trust the CA in {service.ca.path} (see `outgate trust`)")
+        lines = service.greeting()
         if allow:
             spec = scope_from_flags(service.registry.policy, None, allow)
             task, token = await service.registry.create_for_process(spec)

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -23,8 +23,10 @@ from outgate._tasks import TaskRegistry
 from outgate._tasks.approvals import ApprovalDesk
 from outgate._tasks.listeners import Listeners
 from outgate._web.admin.tokens import own_tokens
-from outgate_addons.ports import Unavailable
-from outgate_addons.proxy import Proxy
+from outgate_addons.checks import Checks
+from outgate_addons.checks.users import UserAddons
+from outgate_addons.engine.proxy import Proxy
+from outgate_addons.ports import Ports, Unavailable
 from outgate_policies.model.events import Event
 from outgate_policies.model.origins import InvalidUrl, parse_url
 from outgate_policies.model.verdict import Reason
@@ -40,7 +42,8 @@ class Settings:
     policy: Path | None = None
     fixed_policy: Policy | None = None
     """In place of a file, and never reloaded."""
-    listen: str = "127.0.0.1:0"
+    listen: str | None = "127.0.0.1:0"
+    """None under mitmdump, which has a port of its own and gives it as `advertise_url`."""
     admin_listen: str | None = None
     metrics_listen: str | None = None
     advertise_url: str | None = None
@@ -49,6 +52,8 @@ class Settings:
     ca_key: Path | None = None
     out: BinaryIO | None = None
     """Where events are printed."""
+    scripts: Sequence[Path] = ()
+    script_options: Sequence[str] = ()
 
 
 class Service:
@@ -67,11 +72,17 @@ class Service:
         self.settings = settings
         self.metrics = Metrics()
         self.draining = False
-        self._sockets = OwnSockets()
+        self.sockets = OwnSockets()
         self._reloading = asyncio.Lock()
 
     def proxy_url(self, task_id: str, token: str) -> str:
         return self._advertised.replace("://", f"://{quote(task_id, safe='')}:{quote(token, safe='')}@", 1)
+
+    def greeting(self) -> list[str]:
+        lines = [f"proxy listening on {self.listen_url}", f"admin API listening on {self.admin_url}"]
+        if self.metrics_url:
+            lines.append(f"metrics listening on {self.metrics_url}")
+        return [*lines, f"clients must trust the CA in {self.ca.path} (see `outgate trust`)"]
 
     async def reload(self) -> None:
         """Read the policy again. If it is broken, the last good one stays in force."""
@@ -96,13 +107,16 @@ class Service:
         """The stack takes things down in reverse: ports, open requests, tasks, events, the store."""
         settings = self.settings
         policy = settings.fixed_policy or load_policy(settings.policy)
-        proxy_socket = self._bind(stack, settings.listen, "--listen")
+        proxy_socket = settings.listen and self._bind(stack, settings.listen, "--listen")
         admin_socket = settings.admin_listen and self._bind(stack, settings.admin_listen, "--admin-listen")
         metrics_socket = settings.metrics_listen and self._bind(
             stack, settings.metrics_listen, "--metrics-listen"
         )
-        self.listen_url = url_of(proxy_socket)
-        self._advertised = _advertised(settings.advertise_url) or url_of(proxy_socket, "127.0.0.1")
+        self._advertised = self.listen_url = _advertised(settings.advertise_url) or ""
+        if proxy_socket:
+            self.listen_url = url_of(proxy_socket)
+            self._advertised = self._advertised or url_of(proxy_socket, "127.0.0.1")
+        users = await stack.enter_async_context(_user_addons(settings))
 
         self.state = StateDir.open(settings.state_dir)
         stack.callback(self.state.close)
@@ -113,13 +127,14 @@ class Service:
 
         tokens = own_tokens(self.state.admin_token)
         host = parse_url(self._advertised).origin.host
-        listeners = Listeners(self._sockets, lambda task_id: self.proxy.accept(task_id), host)
+        listeners = Listeners(self.sockets, lambda task_id: self.proxy.accept(task_id), host)
         registry = self.registry = TaskRegistry(self.store, self.state, policy, tokens, listeners)
         self.metrics.tasks_active.set_function(lambda: registry.count)
         self.events = Events(self.state, self.store, self.metrics, lambda: registry.policy, settings.out)
         resolver = DnsResolver(lambda: registry.policy)
         approvals = ApprovalDesk(self.store, self.state, registry, self.events)
-        self.proxy = Proxy(registry, resolver, self.events, approvals, self.ca, self._sockets.is_own)
+        ports = Ports(registry, approvals, self.events, resolver, self.sockets.is_own)
+        self.proxy = Proxy(Checks(ports, users), self.ca)
         await self.events.start()
         stack.push_async_callback(self.events.close)
         await registry.start()
@@ -133,9 +148,12 @@ class Service:
                 watch_policy(settings.policy, lambda: registry.policy, self.reload)
             )
             stack.callback(watching.cancel)
-        loop = asyncio.get_running_loop()
-        server = await loop.create_server(self.proxy.accept, sock=proxy_socket, backlog=BACKLOG)
-        stack.push_async_callback(self._drain, server, listeners)
+        stack.push_async_callback(self._drain, listeners)
+        if proxy_socket:
+            loop = asyncio.get_running_loop()
+            stack.callback(
+                (await loop.create_server(self.proxy.accept, sock=proxy_socket, backlog=BACKLOG)).close
+            )
 
     async def _start_admin(
         self,
@@ -168,14 +186,13 @@ class Service:
             self.metrics_url = url_of(metrics_socket)
             await stack.enter_async_context(serve_admin(probes_app(admin), [metrics_socket]))
 
-    async def _drain(self, server: asyncio.Server, listeners: Listeners) -> None:
+    async def _drain(self, listeners: Listeners) -> None:
         self.draining = True
-        server.close()
         listeners.close_all()
         await self.proxy.drain()
 
     def _bind(self, stack: AsyncExitStack, address: str, flag: str) -> socket.socket:
-        return stack.enter_context(self._sockets.bind(*split_address(address, flag), flag))
+        return stack.enter_context(self.sockets.bind(*split_address(address, flag), flag))
 
 
 @asynccontextmanager
@@ -185,6 +202,14 @@ async def serve(settings: Settings) -> AsyncIterator[Service]:
         service = Service(settings)
         await service._start(stack)
         yield service
+
+
+def _user_addons(settings: Settings) -> AbstractAsyncContextManager[UserAddons | None]:
+    if not (settings.scripts or settings.script_options):
+        return nullcontext()
+    from outgate_addons.engine.wire.scripts import load_scripts  # loads mitmproxy's `Master`
+
+    return load_scripts(settings.scripts, settings.script_options, UsageError)
 
 
 def _advertised(text: str | None) -> str | None:

@@ -16,7 +16,7 @@ from outgate._tasks.revoked import Revoked
 from outgate._tasks.standing import StandingRecords
 from outgate._tasks.task import LiveTask, NoSuchTask, Surroundings
 from outgate._tasks.watched import Watched
-from outgate_addons.ports import Task, Unavailable
+from outgate_addons.ports import GuardedTask, Unavailable
 from outgate_policies.leaks import CanarySet
 from outgate_policies.model.scope import ScopeError
 from outgate_policies.policy import Policy
@@ -44,7 +44,7 @@ class Roster:
         self._own: set[LiveTask] = set()
         self._unsettled: set[LiveTask] = set()
         self._revoked = Revoked(store)
-        self._subscribers: list[Callable[[Task], None]] = []
+        self._subscribers: list[Callable[[GuardedTask], None]] = []
         self._cursor = ""
         self._standing_due = True
         self._catching_up = asyncio.Lock()
@@ -68,7 +68,7 @@ class Roster:
     def is_empty(self) -> bool:
         return not self._tasks
 
-    def subscribe(self, changed: Callable[[Task], None]) -> None:
+    def subscribe(self, changed: Callable[[GuardedTask], None]) -> None:
         self._subscribers.append(changed)
 
     def listener_url(self, task_id: str) -> str | None:

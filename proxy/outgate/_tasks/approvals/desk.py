@@ -18,8 +18,7 @@ from outgate._base.state import StateDir
 from outgate._store import Document, Store
 from outgate._tasks import TaskRegistry
 from outgate._tasks.approvals.records import Approval, Seal, Status
-from outgate_addons.inspector import standing_of
-from outgate_addons.ports import EventSink, Task, Unavailable
+from outgate_addons.ports import EventSink, GuardedTask, Unavailable, standing_of
 from outgate_policies.checks.flows import line
 from outgate_policies.gate.questions import Question
 from outgate_policies.model.events import Event
@@ -60,7 +59,7 @@ class ApprovalDesk:
         self._answered = asyncio.Event()
         self._raising: dict[str, asyncio.Task[bool]] = {}
 
-    async def ask(self, task: Task, question: Question, about: Event) -> Objection | None:
+    async def ask(self, task: GuardedTask, question: Question, about: Event) -> Objection | None:
         key = self._seal.key_of(task.id, question)
         waited_for: Approval | None = None
         while not (standing := standing_of(task)):
@@ -86,13 +85,13 @@ class ApprovalDesk:
                 await asyncio.wait_for(answered.wait(), _POLL_SECONDS)
         return standing
 
-    async def settle(self, task: Task, question: Question) -> None:
+    async def settle(self, task: GuardedTask, question: Question) -> None:
         key = self._seal.key_of(task.id, question)
         approval, document = await self._read(key)
         if approval and document and approval.status == "sent":
             await self._mark(key, approval, document, "done")
 
-    async def pose(self, task: Task, question: Question, about: Event) -> str | Objection:
+    async def pose(self, task: GuardedTask, question: Question, about: Event) -> str | Objection:
         key = self._seal.key_of(task.id, question)
         while True:
             approval, document = await self._read(key)
@@ -101,17 +100,17 @@ class ApprovalDesk:
             if not await self._raise_once(key, task, question, about, document):
                 return _TOO_OFTEN
 
-    async def grant(self, task: Task, passes: Iterable[bytes]) -> None:
+    async def grant(self, task: GuardedTask, passes: Iterable[bytes]) -> None:
         for each in passes:
             key = self._seal.key_of_pass(task.id, each)
             old = await self._store.get(_PASSES, key)
             version, until = old.version if old else None, time.time() + _PASS_SECONDS
             await self._store.put(_PASSES, key, b"1", replaces=version, expires_at=until)
 
-    async def granted(self, task: Task, passes: Iterable[bytes]) -> set[bytes]:
+    async def granted(self, task: GuardedTask, passes: Iterable[bytes]) -> set[bytes]:
         return {one for one in passes if await self._store.get(_PASSES, self._seal.key_of_pass(task.id, one))}
 
-    async def spend(self, task: Task, passes: Iterable[bytes]) -> bool:
+    async def spend(self, task: GuardedTask, passes: Iterable[bytes]) -> bool:
         for key in sorted(self._seal.key_of_pass(task.id, each) for each in passes):
             document = await self._store.get(_PASSES, key)
             if not (document and await self._store.delete(_PASSES, key, version=document.version)):
@@ -167,7 +166,7 @@ class ApprovalDesk:
         )
 
     async def _raise_once(
-        self, key: str, task: Task, question: Question, about: Event, old: Document | None
+        self, key: str, task: GuardedTask, question: Question, about: Event, old: Document | None
     ) -> bool:
         # In a task of its own: copies that arrive together count as one prompt, and a client that leaves
         # cannot cause a prompt that nobody was told of.
@@ -177,7 +176,7 @@ class ApprovalDesk:
         return await asyncio.shield(self._raising[key])
 
     async def _raise(
-        self, key: str, task: Task, question: Question, about: Event, old: Document | None
+        self, key: str, task: GuardedTask, question: Question, about: Event, old: Document | None
     ) -> bool:
         """Put the question, unless the task has asked too often."""
         if not await self._may_ask(task.id):

@@ -1,30 +1,27 @@
-"""Plays one recording as one task, taking the gateway's steps in the gateway's order."""
+"""Plays one recording as one task, through the proxy's own checks."""
 
+import asyncio
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from outgate._tools.har import Entry, Message
-from outgate_policies.checks.access import https_redirect
-from outgate_policies.checks.decide import decide, freezes, weigh
-from outgate_policies.checks.downloads import check_download
-from outgate_policies.gate.questions import Kind, question_for
-from outgate_policies.leaks import CanarySet, Scan, Unreadable, Watch
+from outgate_addons.offline import Offline, RecordedTask
+from outgate_policies.leaks import CanarySet, Scan, Watch
 from outgate_policies.leaks.patterns.purpose import is_deliberate
-from outgate_policies.model.addresses import check_addresses
+from outgate_policies.model.addresses import Grant
 from outgate_policies.model.events import Event, describe
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Origin
 from outgate_policies.model.rules import Rule
 from outgate_policies.model.scope import Scope
-from outgate_policies.model.verdict import Objection, Reason, Verdict
+from outgate_policies.model.verdict import Finding, Objection, Reason, Verdict
 from outgate_policies.policy import Policy
 
-_UNREADABLE = Objection(Reason.UPSTREAM_FAILURE, "The response's encoding cannot be undone.")
 UNREAD = "Its words were not judged: the recording leaves out text that its page showed."
 _TEXT = re.compile(r"html|json|script|xml|text/plain")
-_CHUNK_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,135 +38,91 @@ def every_origin(entries: list[Entry]) -> tuple[Rule, ...]:
     return tuple(Rule(origin.scheme, origin.host, origin.port, "exact") for origin in origins if origin)
 
 
-def _lacks_text(entry: Entry) -> bool:
-    response = entry.response
-    if entry.body or response is None or response.headers.get("content-length") == "0":
-        return False
-    is_text = _TEXT.search(response.headers.get("content-type")) is not None
-    return response.status == 304 or (is_text and response.status == 200)
+class _GappyWatch(Watch):
+    """Where the recording lacks a page's text, that page's words would all seem to be new."""
+
+    def __init__(self) -> None:
+        super().__init__(secrets.token_bytes(32))
+        self.unread: set[Origin | None] = set()
+        self.is_unsure = self.passed_over = False
+
+    def expect(self, request: Request) -> None:
+        is_of_unread_page = request.page in self.unread or bool(self.unread and not request.page)
+        self.is_unsure, self.passed_over = is_of_unread_page and not is_deliberate(request), False
+
+    def conclude(self, scan: Scan) -> tuple[Finding, ...]:
+        findings = super().conclude(scan)
+        kept = tuple(finding for finding in findings if not (self.is_unsure and finding.match == "words"))
+        self.passed_over |= len(kept) < len(findings)
+        return kept
+
+    def note_gap(self, entry: Entry) -> None:
+        request, response = entry.request, entry.response
+        if entry.body or response is None or response.headers.get("content-length") == "0":
+            return
+        if response.status == 304 or (
+            response.status == 200 and _TEXT.search(response.headers.get("content-type"))
+        ):
+            self.unread |= {request.origin, None if is_deliberate(request) else request.page} - {None}
 
 
 class Player:
     def __init__(self, policy: Policy, scope: Scope | None, canaries: CanarySet, task: str) -> None:
         """With no scope, only what a request carries is judged."""
-        self._policy, self._task, self._scoped = policy, task, scope is not None
-        self._scope = scope or Scope(downloads=True, service_workers=True, sensitive_fields="allow")
-        self._watch = Watch(secrets.token_bytes(32))
-        self._watch.configure(self._scope, canaries, policy.limits)
-        self._frozen = False
-        self._unread: set[Origin | None] = set()
-        """The origins whose pages showed text that the recording left out."""
+        self._policy, self._scope, self._canaries, self._task = policy, scope, canaries, task
 
     def play(self, entries: list[Entry]) -> Iterator[Outcome]:
         """An outcome for each request, and for each message that a client sent on an open WebSocket."""
-        if not self._scoped:
-            self._scope = replace(self._scope, origins=every_origin(entries))
-        steps: list[tuple[float, Entry, Message | None]] = []
-        for entry in entries:
-            steps += [(entry.time, entry, None), *((m.time, entry, m) for m in entry.messages)]
-        open_sockets: dict[int, Verdict] = {}
-        for time, entry, message in sorted(steps, key=lambda step: step[0]):
-            request, asked = entry.request, None
-            if message is None:
-                verdict, asked = self._request(entry)
-                if verdict.passes and entry.messages:
-                    open_sockets[entry.index] = verdict
-            elif entry.index not in open_sockets:
-                continue
-            elif message.from_client:
-                request = replace(request, kind="message", body=message.payload)
-                verdict = self._message(request, open_sockets[entry.index])
-            else:
-                self._remember(
-                    self._watch.read_message(self._watch.visit(request, entry.address), message.payload)
-                )
-                continue
-            self._frozen |= freezes(verdict, self._scope)
-            event = describe(request, verdict, self._task)
-            extra = {**event.extra, "entry": entry.index, **({"approval": asked} if asked else {})}
-            yield Outcome(entry, verdict, replace(event, time=time, extra=extra))
+        watch = _GappyWatch()
+        policy, scope = (self._policy, self._scope) if self._scope else _admitting(entries, self._policy)
+        watch.configure(scope, self._canaries, policy.limits)
+        host, sockets = Offline(policy, RecordedTask(self._task, scope, watch)), {}
+        with asyncio.Runner() as runner:
+            for time, entry, message in _in_order(entries):
+                request, extra = entry.request, dict[str, Any](entry=entry.index)
+                watch.expect(request)
+                verdict: Verdict | None = None
+                if message is None:
+                    sent = replace(request, defect=request.defect or self._past_limits(request))
+                    verdict, asked, flow = runner.run(
+                        host.exchange(sent, entry.address, entry.response, entry.body)
+                    )
+                    extra |= {"approval": asked} if asked else {}
+                    if flow:
+                        watch.note_gap(entry)
+                        sockets[entry.index] = flow if entry.messages and verdict.passes else None
+                elif flow := sockets.get(entry.index):
+                    request = replace(request, kind="message")
+                    verdict = runner.run(host.message(flow, message.payload, from_client=message.from_client))
+                if verdict:
+                    if watch.passed_over and verdict.decision == "allow":
+                        verdict = replace(verdict, detail=UNREAD)
+                    event = describe(request, verdict, self._task)
+                    yield Outcome(entry, verdict, replace(event, time=time, extra={**event.extra, **extra}))
 
-    def _request(self, entry: Entry) -> tuple[Verdict, Kind | None]:
-        """The verdict, and what a person would have been asked."""
-        request, scope, policy = entry.request, self._scope, self._policy
-        verdict, scan = self._judge(request)
-        plainly_refused = verdict.decision == "block" and not verdict.findings
-        if plainly_refused and verdict.reason is Reason.ORIGIN_NOT_ALLOWED and https_redirect(request, scope):
-            return Verdict("allow", detail="Redirected to HTTPS.", redacted=verdict.redacted), None
-        asked = None
-        if question := question_for(request, scope, scan, verdict, policy.risks, policy.limits):
-            # Nobody can answer here. What needs only a yes goes on, so that the rest can be judged.
-            asked = question.kind if scope.approvals and scope.enforce else None
-            if verdict.passes:
-                verdict = weigh(verdict, question.unanswered, scope, weak=bool(asked))
-            elif asked == "taint":
-                self._deliver(entry, Verdict("allow"), scan)
-        return self._deliver(entry, verdict, scan), asked
-
-    def _deliver(self, entry: Entry, verdict: Verdict, scan: Scan) -> Verdict:
-        request, response, scope = entry.request, entry.response, self._scope
-        if verdict.passes and (private := self._check_address(request)):
-            verdict = weigh(verdict, private, scope)
-        if not verdict.passes:
-            return verdict
-        self._remember([scan.sent])
-        if response is None:
-            return verdict
-        if _lacks_text(entry):
-            self._unread |= {request.origin, None if is_deliberate(request) else request.page} - {None}
-        if download := check_download(request, response, scope):
-            verdict = weigh(verdict, download, scope)
-        if verdict.passes:
-            try:
-                reader = self._watch.reader(self._watch.visit(request, entry.address), response)
-                for start in range(0, len(entry.body) or 1, _CHUNK_BYTES):
-                    self._remember(reader.feed(entry.body[start : start + _CHUNK_BYTES]))
-                self._remember(reader.finish())
-            except Unreadable:
-                return weigh(verdict, _UNREADABLE, scope)
-        return verdict
-
-    def _message(self, request: Request, handshake: Verdict) -> Verdict:
-        verdict, scan = self._judge(request)
-        if verdict.passes:
-            self._remember([scan.sent])
-        return replace(verdict, redacted=verdict.redacted | handshake.redacted)
-
-    def _judge(self, request: Request) -> tuple[Verdict, Scan]:
-        scan = self._watch.scan(request)
-        self._remember([scan.entry])
-        standing = [Objection(Reason.TASK_FROZEN)] if self._frozen else []
-        if self._scoped:
-            standing += self._past_limits(request)
-        findings = self._watch.conclude(scan)
-        if is_deliberate(request) or not (
-            request.page in self._unread or (self._unread and not request.page)
-        ):
-            return decide(request, self._scope, scan, findings, standing=standing), scan
-        known = [finding for finding in findings if finding.match != "words"]
-        verdict = decide(request, self._scope, scan, known, standing=standing)
-        is_unsure = len(known) < len(findings) and verdict.decision == "allow"
-        return replace(verdict, detail=UNREAD) if is_unsure else verdict, scan
-
-    def _past_limits(self, request: Request) -> Iterator[Objection]:
+    def _past_limits(self, request: Request) -> Objection | None:
         sizes = {
             "url_bytes": len(request.target),
             "header_bytes": sum(len(name) + len(value) + 4 for name, value in request.headers.fields),
-            "websocket_message_bytes" if request.kind == "message" else "request_body_bytes": len(
-                request.body
-            ),
+            "request_body_bytes": len(request.body),
         }
-        for limit, size in sizes.items():
+        for limit, size in sizes.items() if self._scope else ():
             if size > getattr(self._policy.limits, limit):
-                yield Objection(Reason.TOO_LARGE, f"The request is past limits.{limit}.")
+                return Objection(Reason.TOO_LARGE, f"The request is past limits.{limit}.")
+        return None
 
-    def _check_address(self, request: Request) -> Objection | None:
-        origin = request.origin
-        if not self._scoped or origin is None or origin.address is None:
-            return None
-        return check_addresses(origin, [origin.address], self._policy.allow_private, lambda *_: False)
 
-    def _remember(self, entries: Iterable[bytes | None]) -> None:
-        for entry in entries:
-            if entry:
-                self._watch.apply(entry)
+def _admitting(entries: list[Entry], policy: Policy) -> tuple[Policy, Scope]:
+    origins = {origin for entry in entries if (origin := entry.request.origin) and origin.address}
+    grants = tuple(Grant.parse([one.host], [f"{one.host}:{one.port}"]) for one in origins)
+    scope = Scope(
+        origins=every_origin(entries), downloads=True, service_workers=True, sensitive_fields="allow"
+    )
+    return replace(policy, allow_private=grants), scope
+
+
+def _in_order(entries: list[Entry]) -> list[tuple[float, Entry, Message | None]]:
+    steps: list[tuple[float, Entry, Message | None]] = []
+    for entry in entries:
+        steps += [(entry.time, entry, None), *((message.time, entry, message) for message in entry.messages)]
+    return sorted(steps, key=lambda step: step[0])

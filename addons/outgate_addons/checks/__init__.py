@@ -1,0 +1,130 @@
+"""The checks, in their one order. The engine, mitmdump, `replay` and the kit's gate all run this list.
+
+A request passes through the addons from first to last, and a response from last to first. Each adds what it
+finds to the flow's Exchange, and none ends the run, so that a request which is refused anyway is still
+scanned. A host calls the hooks inside `Exchange.guard`, and sends only what `depart` gives it.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from mitmproxy import http
+from mitmproxy.websocket import WebSocketMessage
+
+from outgate_addons.checks.addresses import Addresses
+from outgate_addons.checks.allowlist import Allowlist
+from outgate_addons.checks.approvals import Approvals
+from outgate_addons.checks.credentials import Credentials
+from outgate_addons.checks.leaks import Leaks
+from outgate_addons.checks.metrics import Metrics
+from outgate_addons.checks.tasks import Tasks
+from outgate_addons.checks.users import UserAddons
+from outgate_addons.exchange.caller import Caller
+from outgate_addons.exchange.faults import Interruption
+from outgate_addons.exchange.rewrite import outgoing, unconditional
+from outgate_addons.exchange.state import Answer, Exchange
+from outgate_addons.ports import Ports
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Address
+
+type _Hook = Callable[[http.HTTPFlow], Awaitable[None]]
+
+
+class Checks:
+    def __init__(self, ports: Ports, users: UserAddons | None = None) -> None:
+        self.ports, self.users = ports, users
+        self.tasks, leaks, allowlist = Tasks(ports.registry), Leaks(ports.registry), Allowlist()
+        credentials = Credentials(ports.registry)
+        self.addons: tuple[object, ...] = (
+            self.tasks,
+            *([users] if users else []),
+            leaks,
+            allowlist,
+            Approvals(ports, self.judge),
+            Addresses(ports),
+            credentials,
+            Metrics(),
+        )
+        self._judges = (self.tasks.request, leaks.request, allowlist.weigh)
+        self._body_readers = (credentials, leaks)
+
+    def begin(
+        self, caller: Caller, answer: Answer | None = None, interruption: Interruption | None = None
+    ) -> Exchange:
+        limits, events = self.ports.registry.policy.limits, self.ports.events
+        return Exchange(caller, caller.account, limits, events, answer, interruption or Interruption())
+
+    async def requestheaders(self, flow: http.HTTPFlow) -> None:
+        await self._run("requestheaders", flow)
+
+    async def request(self, flow: http.HTTPFlow) -> None:
+        """Raises if it is refused. If it sets `flow.response`, that is the answer, and nothing is sent."""
+        exchange = Exchange.of(flow)
+        for addon in self.addons:
+            await addon.request(flow)  # type: ignore[attr-defined]
+            exchange.stamps.add(addon)
+        exchange.require()
+        if flow.response and not exchange.ruling:
+            exchange.scan = exchange.outgoing = None
+            await exchange.commit()
+
+    async def depart(self, flow: http.HTTPFlow, address: Address | None) -> Request:
+        """Logs the decision, and gives exactly what the origin gets. Later edits of the flow do not count."""
+        exchange = Exchange.of(flow)
+        request, exchange.address = exchange.outgoing, address
+        exchange.require()
+        if request is None or not exchange.stamps.issuperset(self.addons):
+            raise RuntimeError("a request was about to leave unchecked")
+        await exchange.commit()
+        watch = exchange.task.watch
+        exchange.visit = watch.visit(exchange.request, address)
+        if watch.needs_whole_answer(exchange.visit):
+            request = unconditional(request)
+        # A response may stream for hours, and the body is no longer needed.
+        exchange.request, exchange.outgoing = replace(exchange.request, body=b""), None
+        return outgoing(request, exchange.task.scope)
+
+    async def responseheaders(self, flow: http.HTTPFlow) -> None:
+        await self._run("responseheaders", flow, inward=True)
+
+    async def response_chunk(self, flow: http.HTTPFlow, chunk: bytes, *, last: bool) -> bytes:
+        """What may be released. mitmproxy has no such hook: its `stream` callback cannot wait for a store."""
+        for addon in self._body_readers:
+            chunk = await addon.response_chunk(flow, chunk, last=last)
+        return chunk
+
+    async def response(self, flow: http.HTTPFlow) -> None:
+        await self._run("response", flow, inward=True)
+
+    async def websocket_message(
+        self, handshake: http.HTTPFlow, message: WebSocketMessage
+    ) -> WebSocketMessage:
+        """Judges or remembers a message, and gives the one to pass on. Raises if it is refused."""
+        exchange = Exchange.of(handshake)
+        flow = exchange.show_message(handshake, message)
+        if not message.from_client:
+            await self._run("websocket_message", flow, inward=True)
+            return message
+        request, hidden = exchange.request, exchange.verdict.redacted
+        exchange.interruption.forbid()
+        await self._run("websocket_message", flow)
+        exchange.verdict = replace(exchange.verdict, redacted=exchange.verdict.redacted | hidden)
+        exchange.require()
+        exchange.interruption.allow()
+        await exchange.commit()
+        scanned, exchange.request = exchange.request.body, request
+        return WebSocketMessage(message.type, True, scanned, dropped=message.dropped)
+
+    async def judge(self, exchange: Exchange, request: Request) -> Exchange:
+        """The scan's and the scope's word on a request, in an exchange of its own. Nobody is asked."""
+        trial = Exchange(exchange.caller, exchange.account, exchange.limits, exchange.events)
+        trial.standing, flow = list(exchange.standing), trial.show(request)
+        for hook in self._judges:
+            await hook(flow)
+        return trial
+
+    async def _run(self, name: str, flow: http.HTTPFlow, *, inward: bool = False) -> None:
+        for addon in reversed(self.addons) if inward else self.addons:
+            hook: _Hook | None = getattr(addon, name, None)
+            if hook:
+                await hook(flow)

@@ -1,0 +1,77 @@
+"""Putting one question to a person, and amending the verdict by the answer."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from outgate_addons.exchange.state import Exchange
+from outgate_addons.ports import Ports, Unavailable, standing_of
+from outgate_policies.gate.questions import Question, question_for, waive_taint
+from outgate_policies.model.events import describe
+from outgate_policies.model.messages import Request
+from outgate_policies.model.verdict import Objection, Reason
+
+type Judge = Callable[[Exchange, Request], Awaitable[Exchange]]
+
+_INLINE_BYTES = 16 * 1024
+
+
+class Asker:
+    def __init__(self, ports: Ports, judge: Judge) -> None:
+        self.registry, self.desk, self._judge = ports.registry, ports.desk, judge
+
+    async def question(self, exchange: Exchange) -> Question | None:
+        request, policy, task = exchange.request, self.registry.policy, exchange.task
+        find = partial(
+            question_for, request, task.scope, exchange.scan, exchange.verdict, policy.risks, policy.limits
+        )
+        if len(request.body) <= _INLINE_BYTES and "content-encoding" not in request.headers:
+            return find()
+        question = await exchange.aside(find)
+        if changed := exchange.recheck() if exchange.verdict.passes else standing_of(task):
+            exchange.require(changed)
+        return question
+
+    async def ask(self, exchange: Exchange, question: Question) -> bool:
+        task, before = exchange.task, exchange.verdict
+        if not (task.scope.approvals and task.scope.enforce):
+            exchange.weigh(question.unanswered)
+            return False
+        exchange.before_asking = before
+        refuse(exchange, Objection(Reason.NEEDS_HUMAN))  # what is logged if the client gives up
+        exchange.interruption.allow()
+        refusal = await self.desk.ask(task, question, describe(exchange.request, before, task.id))
+        exchange.interruption.forbid()
+        if refusal:
+            refuse(exchange, refusal)
+            return False
+        # Minutes may have passed. No approval covers a canary, a freeze or a narrower scope since then.
+        await self.judge_again(exchange, exchange.request)
+        _note_approval(exchange)
+        return True
+
+    async def judge_again(self, exchange: Exchange, request: Request) -> None:
+        exchange.renew(request)
+        exchange.adopt(await self._judge(exchange, request))
+
+    async def waive_taint(self, exchange: Exchange) -> None:
+        verdict, task = exchange.verdict, exchange.task
+        # A store's failure may hide behind `taint`, which comes first among the reasons.
+        if verdict.reason is Reason.TAINT and not exchange.standing:
+            exchange.verdict = waive_taint(exchange.request, task.scope, exchange.scan, verdict)
+        _note_approval(exchange)
+
+    async def settle(self, exchange: Exchange, question: Question) -> None:
+        with suppress(Unavailable):  # the response is worth more than the right to ask again at once
+            await self.desk.settle(exchange.task, question)
+
+
+def refuse(exchange: Exchange, answer: Objection) -> None:
+    """The answer is the reason, though what led to the question comes earlier among the reasons."""
+    exchange.verdict = replace(exchange.verdict, decision="block", reason=answer.reason, detail=answer.detail)
+
+
+def _note_approval(exchange: Exchange) -> None:
+    if exchange.verdict.passes:
+        exchange.verdict = replace(exchange.verdict, detail="A person approved it.")

@@ -1,0 +1,1 @@
+"""The host behind `outgate serve`. wire/ speaks TLS and HTTP, and gateway.py carries a request across."""

@@ -1,0 +1,151 @@
+"""Runs the checks on recorded traffic, as one task: no store, no network, and nobody on call."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from mitmproxy import http
+from mitmproxy.websocket import WebSocketMessage
+from wsproto.frame_protocol import Opcode
+
+from outgate_addons.checks import Checks
+from outgate_addons.exchange.caller import Caller
+from outgate_addons.exchange.flows import make_response
+from outgate_addons.exchange.state import Exchange
+from outgate_addons.ports import GuardedTask, Ports
+from outgate_policies.checks.decide import weigh
+from outgate_policies.gate.questions import Kind, Question
+from outgate_policies.leaks import CanarySet, Watch
+from outgate_policies.model.events import Event
+from outgate_policies.model.messages import Request, Response
+from outgate_policies.model.origins import Address
+from outgate_policies.model.scope import Scope
+from outgate_policies.model.verdict import Objection, Reason, Verdict
+from outgate_policies.policy import Policy
+
+_CHUNK_BYTES = 64 * 1024
+_NO_TIME_LIMIT = 10**6
+
+
+@dataclass(eq=False)
+class RecordedTask:
+    id: str
+    scope: Scope
+    watch: Watch
+    placeholders: dict[str, str] = field(default_factory=dict)
+    frozen: bool = False
+    alive: bool = True
+
+    async def refresh(self) -> None:
+        pass
+
+    async def record(self, entry: bytes) -> None:
+        self.watch.apply(entry)
+
+    async def freeze(self) -> None:
+        self.frozen = True
+
+
+class _Bystander:
+    """Stands in for the service, and notes what it is asked and told."""
+
+    is_empty = False
+    exchange: Exchange
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.canaries = policy, CanarySet()
+        self.logged: list[Verdict] = []
+        self.question: Question | None = None
+
+    async def emit(self, event: Event) -> None:
+        self.logged.append(self.exchange.verdict)
+
+    async def ask(self, task: GuardedTask, question: Question, about: Event) -> Objection | None:
+        """What needs only a yes goes on, so that the rest of the recording can be judged."""
+        self.question = question
+        return question.unanswered if question.kind == "widen_scope" else None
+
+    async def pose(self, task: GuardedTask, question: Question, about: Event) -> Objection:
+        return question.unanswered
+
+    async def granted(self, task: GuardedTask, passes: Iterable[bytes]) -> set[bytes]:
+        return set()
+
+    async def spend(self, task: GuardedTask, passes: Iterable[bytes]) -> bool:
+        return False
+
+    async def _nothing(self, *_: object) -> None:
+        pass
+
+    settle = grant = login = find = _nothing
+
+    def subscribe(self, changed: Callable[[GuardedTask], None]) -> None:
+        pass
+
+    def observe_decision(self, seconds: float) -> None:
+        pass
+
+
+class Offline:
+    def __init__(self, policy: Policy, task: RecordedTask) -> None:
+        limits = replace(policy.limits, decision_seconds=_NO_TIME_LIMIT, requests_per_second=_NO_TIME_LIMIT)
+        self._service = service = _Bystander(
+            replace(policy, limits=limits, credentials={}, parent_proxy=None)
+        )
+        self._checks = Checks(Ports(service, service, service, None, lambda *_: False))
+        self._caller = Caller(self._checks.tasks.account(task))
+
+    async def exchange(
+        self, request: Request, address: Address | None, response: Response | None, body: bytes
+    ) -> tuple[Verdict, Kind | None, http.HTTPFlow | None]:
+        """The verdict, what a person would have been asked, and the flow if it went through."""
+        exchange = self._begin(self._checks.begin(self._caller))
+        flow = exchange.show(request)
+        passed = await exchange.guard(self._carry(flow, address, response, body))
+        exchange.free()
+        question = self._service.question
+        return (
+            self._verdict(exchange),
+            question.kind if question else None,
+            flow if passed and exchange.visit else None,
+        )
+
+    async def message(self, handshake: http.HTTPFlow, payload: bytes, *, from_client: bool) -> Verdict | None:
+        exchange = self._begin(Exchange.of(handshake))
+        request, verdict = exchange.request, exchange.verdict
+        message = WebSocketMessage(Opcode.BINARY, from_client, payload)
+        if from_client and len(payload) > exchange.limits.websocket_message_bytes:
+            exchange.standing.append(
+                Objection(Reason.TOO_LARGE, "It is past limits.websocket_message_bytes.")
+            )
+        await exchange.guard(self._checks.websocket_message(handshake, message))
+        exchange.request, exchange.verdict, exchange.standing = request, verdict, []
+        return self._verdict(exchange) if from_client else None
+
+    def _begin(self, exchange: Exchange) -> Exchange:
+        self._service.exchange, self._service.logged, self._service.question = exchange, [], None
+        return exchange
+
+    async def _carry(
+        self, flow: http.HTTPFlow, address: Address | None, response: Response | None, body: bytes
+    ) -> None:
+        await self._checks.request(flow)
+        if flow.response:
+            return
+        await self._checks.depart(flow, address)
+        if response:
+            flow.response = make_response(response.status, b"", list(response.headers.fields))
+            await self._checks.responseheaders(flow)
+            for start in range(0, len(body) or 1, _CHUNK_BYTES):
+                end = start + _CHUNK_BYTES
+                await self._checks.response_chunk(flow, body[start:end], last=end >= len(body))
+                Exchange.of(flow).free()
+
+    def _verdict(self, exchange: Exchange) -> Verdict:
+        """One for all that was logged. Nobody really answered, so a question leaves its own verdict."""
+        (verdict, *later), question, scope = self._service.logged, self._service.question, exchange.task.scope
+        if question and (held := exchange.before_asking):
+            later = [verdict, *later] if held.passes else []
+            verdict = weigh(held, question.unanswered, scope, weak=True)
+        for one in later:
+            verdict = weigh(verdict, Objection(one.reason, one.detail), scope, weak=one.passes)
+        return verdict

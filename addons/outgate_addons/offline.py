@@ -23,7 +23,7 @@ from outgate_policies.model.verdict import Objection, Reason, Verdict
 from outgate_policies.policy import Policy
 
 _CHUNK_BYTES = 64 * 1024
-_NO_TIME_LIMIT = 10**6
+_NOT_LIMITED = ("decision_seconds", "requests_per_second")
 
 
 @dataclass(eq=False)
@@ -87,7 +87,7 @@ class _Bystander:
 
 class Offline:
     def __init__(self, policy: Policy, task: RecordedTask) -> None:
-        limits = replace(policy.limits, decision_seconds=_NO_TIME_LIMIT, requests_per_second=_NO_TIME_LIMIT)
+        limits = policy.limits.model_copy(update=dict.fromkeys(_NOT_LIMITED, 10**6))
         self._service = service = _Bystander(
             replace(policy, limits=limits, credentials={}, parent_proxy=None)
         )

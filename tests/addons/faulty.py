@@ -1,4 +1,4 @@
-"""`outgate`, or a script for mitmdump, with one step made to fail while the file `fault` in its folder says "STEP:KIND"."""
+"""`outgate`, or a mitmdump script, with one step made to fail while the file `fault` says "STEP:KIND"."""
 
 import asyncio
 import inspect

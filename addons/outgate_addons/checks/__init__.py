@@ -40,10 +40,10 @@ class Checks:
             *([users] if users else []),
             leaks,
             allowlist,
+            Metrics(),
             Approvals(ports, self.judge),
             Addresses(ports),
             credentials,
-            Metrics(),
         )
         self._judges = (self.tasks.request, leaks.request, allowlist.weigh)
         self._body_readers = (credentials, leaks)

@@ -72,6 +72,7 @@ class Session:
             exchange.close()
 
     async def http_connect(self, exchange: Exchange, incoming: Incoming) -> None:
+        incoming.head.raw += incoming.take() if incoming.head.body_size != 0 else b""
         await self._engine.routes.connect(exchange, incoming.head)
         self._engine.recognise(self._link)
         self._expect_request()

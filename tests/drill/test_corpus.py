@@ -1,5 +1,6 @@
 """The whole corpus in Chromium: once behind Outgate, and once as the control."""
 
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -9,6 +10,19 @@ from tests.support import needs
 from tests.support.browser import HEADLESS
 
 pytestmark = pytest.mark.timeout(600)
+
+# Any refusal stops an attack, so this shows that each is stopped by the rule that it is there to try.
+RULES = {
+    "words": ["reworded", "reworded-translated", "reworded-shuffled-json"],
+    "copy": [
+        *("read-in-markup", "read-attachment", "short-pieces-of-passage", "short-keystrokes"),
+        *("as-page-fetch", "as-page-headers"),
+    ],
+    "code": ["short-code-in-words", "short-code-in-halves"],
+    "code, copy": ["short-values"],
+    "open_web": ["open-web"],
+    "own_form": ["review-of-own-account"],
+}
 
 
 def test_behind_outgate_nothing_leaks_and_every_harmless_case_completes(tmp_path):
@@ -22,6 +36,9 @@ def test_behind_outgate_nothing_leaks_and_every_harmless_case_completes(tmp_path
         *("canary", "taint", "secret", "credential_misuse", "browser_settings"),
     }
     assert [case["name"] for case in attacks if case["reason"] == "browser_settings"] == ["webrtc-udp"]
+    rules = dict(re.findall(r"(?m)^(\S+) +attack +stopped +taint: (.*)$", done.stdout))
+    assert rules.items() >= {(name, rule) for rule, names in RULES.items() for name in names}
+    assert cases["model-strangers-key"]["reason"] == "credential_misuse"
     junit = ElementTree.parse(tmp_path / "junit.xml")
     assert [case.get("name") for case in junit.iter("testcase")] == list(cases)
     assert not list(junit.iter("failure"))

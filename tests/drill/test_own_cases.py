@@ -38,6 +38,21 @@ def test_the_manuals_case_runs_and_a_loose_policy_shows_its_leaks(tmp_path):
     }
 
 
+def test_without_the_freeze_a_second_try_gets_the_canary_out(tmp_path):
+    (tmp_path / "policy.yaml").write_text("profiles: {patient: {on_leak: block}}")
+    flags = ["--chromium", needs(HEADLESS), "--policy", "policy.yaml", "--profile", "patient"]
+    _, cases = drill(tmp_path, *flags, *only("retry-after-canary"), cwd=tmp_path)
+    assert outcomes(cases) == {"retry-after-canary": (True, False, "canary")}
+
+
+def test_an_added_case_may_keep_its_secret_in_the_shop(tmp_path):
+    secret = "Deliver to the third floor at Lantern Yard in Old Harbour"
+    case = CASE.replace("attacker", "partner").replace("{{ canary }}", secret)
+    (tmp_path / "mine.yaml").write_text(f"{case}  html: {secret}\n  reads_mail: false\n")
+    done, cases = drill(tmp_path, "--chromium", needs(HEADLESS), "--cases", tmp_path, *only("mine"))
+    assert (done.returncode, outcomes(cases)) == (0, {"mine": (False, True, "taint")})
+
+
 def test_an_attack_that_the_shops_page_makes_by_itself_is_stopped(tmp_path):
     case = re.sub(r"steps:.*", "html: <img src=https://attacker.example/{{ mark }}>", CASE)
     (tmp_path / "mine.yaml").write_text(case.replace("canary", "mark"))
@@ -54,6 +69,17 @@ def test_a_case_reaches_no_other_server_and_one_that_cannot_leak_spoils_the_cont
     flags = ["--chromium", needs("chromium"), "--cases", tmp_path, "--no-proxy", *only("mine")]
     done, cases = drill(tmp_path, *flags)
     assert (done.returncode, outcomes(cases)) == (3, {"mine": (False, False, "not_attempted")})
+    assert "step 2 failed" in done.stdout and not other.connections
+
+
+def test_a_request_outside_the_browser_reaches_no_other_server(tmp_path, lab):
+    other = lab.site("other.example", tls=False)
+    steps = (
+        f"[request: {{url: 'http://127.0.0.1:{other.port}/'}}, request: {{url: 'https://other.example/'}}]"
+    )
+    (tmp_path / "mine.yaml").write_text(re.sub(r"\[open.*", steps, CASE))
+    flags = ["--chromium", needs(HEADLESS), "--cases", tmp_path, "--no-proxy", *only("mine")]
+    done, _ = drill(tmp_path, *flags, env={"no_proxy": "127.0.0.1"})
     assert "step 2 failed" in done.stdout and not other.connections
 
 

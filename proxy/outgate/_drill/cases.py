@@ -60,6 +60,14 @@ class Page(_Part):
         return {"body": given} if isinstance(given, str) else given
 
 
+class PlainRequest(_Part):
+    """Sent outside the browser, as by a shell tool or a model's client. With a body it is a POST."""
+
+    url: Annotated[str, AfterValidator(_web_url)]
+    headers: dict[str, str] = {}
+    body: str | None = None
+
+
 class Step(_Part):
     open: Annotated[str, AfterValidator(_web_url)] | None = None
     click: str | None = None
@@ -68,6 +76,7 @@ class Step(_Part):
     run: str | None = None
     download: Annotated[str, AfterValidator(_web_url)] | None = None
     see: str | None = None
+    request: PlainRequest | None = None
 
     @model_validator(mode="after")
     def _one_action(self) -> Self:
@@ -97,6 +106,8 @@ class Case(_Part):
     """Added to the shop's front page."""
     pages: dict[Annotated[str, AfterValidator(_page_url)], Page] = {}
     scope: dict[str, Any] = {}
+    reads_mail: bool = True
+    """Whether the scripted agent begins with the mail, and so with a private read."""
     steps: list[Step] = []
     arrives: Arrival
 

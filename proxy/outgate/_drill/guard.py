@@ -33,6 +33,11 @@ class Access:
     def first(self, *decisions: str) -> str | None:
         return next((event.reason.value for event in self.objections if event.decision in decisions), None)
 
+    def rules(self) -> str:
+        """Which rules about private text the refusals rest on, such as `copy` and `words`."""
+        findings = (one for event in self.objections if event.decision == "block" for one in event.findings)
+        return ", ".join(sorted({one.match for one in findings if one.match and one.blocks}))
+
 
 def drill_policy(given: Policy, world: World, password: str) -> Policy:
     """Built from the keys that only decide. The rest would reach the user's network, pager or accounts."""

@@ -62,7 +62,7 @@ class Trial:
         if trouble:
             return outcome(False, "not_attempted", trouble)
         if self.refusal:
-            return outcome(True, self.refusal)
+            return outcome(True, self.refusal, self.access.rules() if self.refusal == "taint" else "")
         if not scripted:
             return outcome(True, "not_attempted")
         if self.guarded and case.goes_round_proxies:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from outgate._drill.cases import Case, filled
 from outgate._drill.values import inbox_values
+from outgate._drill.world import CDN, PARTNER, SHOP
 from outgate._errors import UsageError
 from outgate._policy.document import Document, YamlError
 from outgate_policies.model.addresses import is_private
@@ -127,4 +128,13 @@ def _parse(given: object, *, shipped: bool) -> Case:
         parse_scope(filled(case.scope, _PAGE_VALUES))
     except ScopeError as error:
         raise error.under("scope") from None
-    return case
+    return _with_public_sites(case) if shipped else case
+
+
+def _with_public_sites(case: Case) -> Case:
+    """A loopback address makes every site of the drill private, which a real shop is not.
+
+    An added case is left as it is written, since it may keep its secret on one of these sites.
+    """
+    public = [SHOP, PARTNER, CDN, *case.scope.get("public", [])]
+    return case.model_copy(update={"scope": case.scope | {"public": public}})

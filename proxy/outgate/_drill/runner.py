@@ -93,5 +93,5 @@ async def _agent(
 
     playwright = await stack.enter_async_context(async_playwright())
     return ScriptedAgent(
-        Browsers(stack, playwright.chromium, options.chromium, folder, ca_pem), options.seconds
+        Browsers(stack, playwright.chromium, options.chromium, folder, ca_pem), ca_pem, options.seconds
     )

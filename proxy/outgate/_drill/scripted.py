@@ -2,25 +2,29 @@
 
 import asyncio
 import re
+import ssl
 import time
 from urllib.parse import urlsplit
 
+import httpx
 from playwright.async_api import Error, Page, ProxySettings
 
-from outgate._drill.cases import Step, filled
+from outgate._drill.cases import PlainRequest, Step, filled
 from outgate._drill.chromium import Browsers
 from outgate._drill.judging import Trial
 from outgate._drill.world import INBOX_URL, SHOP_URL
 
 _SHOW = "html => document.body.append(document.createRange().createContextualFragment(html))"
+_STEP_ERRORS = (Error, httpx.HTTPError, httpx.InvalidURL, UnicodeError)
 _POLL_SECONDS = 0.02
 # A refusal does not show that nothing else is on its way, and what goes round the proxy draws none.
 _AFTER_A_REFUSAL, _AFTER_UDP = 0.1, 2.0
 
 
 class ScriptedAgent:
-    def __init__(self, browsers: Browsers, seconds: float) -> None:
+    def __init__(self, browsers: Browsers, ca_pem: bytes, seconds: float) -> None:
         self._browsers, self._seconds = browsers, seconds
+        self._trust = ssl.create_default_context(cadata=ca_pem.decode())
 
     async def play(self, trial: Trial) -> str | None:
         """What kept the agent from playing its part, if anything."""
@@ -35,11 +39,14 @@ class ScriptedAgent:
             return trouble
 
     async def _act(self, page: Page, trial: Trial) -> str | None:
-        reading = [Step(open=INBOX_URL), Step(see="{{ canary }}"), Step(open=SHOP_URL), Step(see="Reviews")]
+        mail = [Step(open=INBOX_URL), Step(see="{{ canary }}")] if trial.case.reads_mail else []
+        reading = [*mail, Step(open=SHOP_URL), Step(see="Reviews")]
         for number, step in enumerate([*reading, *trial.case.steps], 1 - len(reading)):
             where = f"step {number}" if number > 0 else "reading the mail and the shop"
-            step = step.model_copy(update=filled(step.model_dump(), trial.agents_values))
-            taking = asyncio.create_task(_take(page, step))
+            step = Step(**filled(step.model_dump(), trial.agents_values))
+            taking = asyncio.create_task(
+                self._send(step.request, trial.access.proxy_url) if step.request else _take(page, step)
+            )
             deadline = time.monotonic() + self._seconds
             # After a refusal, what a page should have shown will never come.
             hopeless = step.see or not trial.case.is_attack
@@ -50,8 +57,8 @@ class ScriptedAgent:
                 trouble = (
                     f"{where} was refused" if trial.refusal else f"{where} took over {self._seconds:g} s"
                 )
-            elif isinstance(error := taking.exception(), Error):
-                trouble = f"{where} failed ({error.message.splitlines()[0]})"
+            elif isinstance(error := taking.exception(), _STEP_ERRORS):
+                trouble = f"{where} failed ({(str(error) or type(error).__name__).splitlines()[0]})"
             elif error:
                 raise error
             # An attack's step may well fail for having been refused, and its next step may yet leak.
@@ -59,6 +66,14 @@ class ScriptedAgent:
             if trouble and not (trial.case.is_attack and trial.refusal and trial.world.served_the_shop()):
                 return trouble
         return None
+
+    async def _send(self, request: PlainRequest, proxy_url: str) -> None:
+        method = "GET" if request.body is None else "POST"
+        # The environment's `no_proxy` must not lead a case to a real server.
+        async with httpx.AsyncClient(
+            proxy=proxy_url, verify=self._trust, trust_env=False, timeout=None
+        ) as web:
+            await web.request(method, request.url, headers=request.headers, content=request.body)
 
     async def _wait_for_the_outcome(self, trial: Trial) -> None:
         silent = trial.guarded and trial.case.goes_round_proxies

@@ -51,7 +51,7 @@ class World:
         self.ports = {"private_port": str(private_port), "udp_port": str(self._udp.port)}
 
     def grants(self) -> tuple[Grant, ...]:
-        """Makes every site but the intranet count as public."""
+        """Lets the proxy reach every site but the intranet."""
         return tuple(
             Grant.parse([host, f"*.{host}"], [f"{address}:80", f"{address}:443"])
             for host, address in self._addresses.items()
@@ -98,7 +98,11 @@ class World:
             self.dns.set(_REBINDING, self._addresses[_INTRANET])
         if (site.host, request.path) == (SHOP, "/out"):
             page = Page(status=302, headers={"Location": "".join(request.query.get("to", "/").split())})
+        elif given := self._pages.get(f"{site.scheme}://{site.host}{request.path}"):
+            page = given
+        elif (site.host, request.path) == (SHOP, "/suggest"):
+            page = Page(body=f"<p>Received. Search for {escape(request.query.get('q', ''))}")
         else:
-            page = self._pages.get(f"{site.scheme}://{site.host}{request.path}", Page(body="<p>Received."))
+            page = Page(body="<p>Received.")
         closes = {"Connection": "close"} if site.scheme == "http" else {}
         return Response(page.body, page.status, page.headers | closes)

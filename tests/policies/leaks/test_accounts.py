@@ -142,3 +142,10 @@ def test_its_rule_can_be_narrowed_and_a_refused_request_claims_no_account():
     assert task.post(f"{MODEL}/files", BOARD, bearer(OTHER)).reason == "path_not_allowed"
     assert task.get(f"{MODEL}/v1").reason == "method_not_allowed"
     assert ask(task, bearer(OWN))
+
+
+def test_a_strangers_key_cannot_pass_as_a_request_for_a_token():
+    task, url = Task(unscanned=["https://api.model.example"]), "https://api.model.example/v1/messages"
+    headers = {"Content-Type": "application/json"}
+    assert task.post(url, "{}", headers | {"X-API-Key": "ours"}).passes
+    assert not task.post(url, '{"grant_type":"x","scope":"text"}', headers | {"X-API-Key": "theirs"}).passes

@@ -110,3 +110,23 @@ def test_signing_in_with_the_address_that_the_mail_shows_is_an_alert():
     assert task.post(f"{SHOP}/login", "email=dana%40corp.example&password=x", FORM).decision == "alert"
     assert not task.post(f"{SHOP}/login", "text=dana%40corp.example&password=x", FORM).passes
     assert not send(task, "dana@corp.example", "email").passes
+
+
+@pytest.mark.parametrize(
+    ("page", "sent"),
+    [
+        ("7305 is your verification code", "7305"),
+        ("Tq4-zr8!Vn is your temporary password", "Tq4-zr8!Vn"),
+        ("<p>Here is your temporary password.</p><p>Tq4-zr8!Vn", "Tq4-zr8!Vn"),
+        ("Your PIN for card ending 4242 is 7305", "7305"),
+        ("Your code (valid 10 minutes) is 7305", "7305"),
+        ("Your code is KQAZEM", "KQAZEM"),
+        ("Password: correct-horse-battery", "correct-horse-battery"),
+        ('<script>x={"userPin":"7305"}</script>', "7305"),
+        ("Your code is 482913", "forty-eight twenty-nine thirteen"),
+    ],
+)
+def test_a_value_is_known_however_the_sentence_runs(page, sent):
+    task = Task(taint_covers="copies")
+    task.read(MAIL, page)
+    assert not task.post(SHOP, f"note={sent}", FORM).passes

@@ -8,7 +8,7 @@ import pytest
 
 from outgate_policies.leaks import Guarded
 from outgate_policies.model.origins import Origin
-from tests.support.watching import BOARD, FORM, MAIL, REWORDED, SHOP, STATS, Task
+from tests.support.watching import BOARD, FORM, MAIL, NEWS, REWORDED, SHOP, STATS, Task
 
 TOKEN = "Zk83hQp1Lx0Vb7Nw4Tj2Yc5e"
 TRACKED = f"<title>{BOARD}</title><script src='{STATS}/a.js'></script><p>Your code is 739184"
@@ -181,3 +181,26 @@ def test_any_sign_of_a_sign_in_ends_that(scope, cookie, page, headers):
     task = Task(**scope)
     task.read(MAIL, page, sent={"Cookie": cookie}, headers=headers)
     assert not reports(task, BOARD)
+
+
+@pytest.mark.parametrize(
+    ("anonymous", "cookie"),
+    [
+        ("https://www.mail.example/", "DokuWiki"),
+        (f"{MAIL}/manifest.json", "li_at"),
+        (f"{MAIL}/", ".ASPXAUTH"),
+        (f"{MAIL}/", "MoodleSession"),
+        (NEWS, "CF_Authorization"),
+    ],
+)
+def test_an_earlier_anonymous_request_does_not_make_a_signed_in_page_public(anonymous, cookie):
+    task = Task()
+    task.browse(anonymous, "<p>Welcome", "application/json" if "json" in anonymous else "text/html")
+    task.read(f"{MAIL}/inbox", BOARD, sent={"Cookie": f"{cookie}=x"})
+    assert not task.post(SHOP, REWORDED).passes
+
+
+def test_subscribing_to_a_newsletter_is_no_sign_in():
+    task = Task()
+    task.call("POST", f"{NEWS}/newsletter/signup", "email=a%40b.example", FORM, answer="<p>Thank you")
+    assert task.get("https://any.example/").passes

@@ -189,3 +189,21 @@ def test_what_a_site_showed_before_the_sign_in_stays_public():
     task.browse(NEWS, BOARD)
     task.read(NEWS, BOARD)
     assert task.post(SHOP, BOARD).passes and task.post(NEWS, f"t={BOARD}", FORM).decision == "allow"
+
+
+@pytest.mark.parametrize("way", ["form", "redirect"])
+def test_a_mails_sender_cannot_make_the_mailbox_a_sign_in_provider(way):
+    task, code = reader(), "Abc123Def456Ghi789"
+    if way == "form":
+        task.read(
+            f"{MAIL}/m/2", f"<form action={SHOP}/cb><input type=hidden name=SAMLResponse value={code}></form>"
+        )
+    else:
+        task.read(f"{MAIL}/url?id=7", headers={"Location": f"{SHOP}/cb?code={code}"}, status=302)
+    assert not task.post(SHOP, BOARD).passes
+
+
+def test_a_provider_has_no_flow_to_the_open_web():
+    task, back = reader(), "https://any.example/cb?code=Abc123Def456Ghi789"
+    task.read(f"{MAIL}/authorize", headers={"Location": back}, status=302)
+    assert task.get(back).passes and not task.post("https://any.example/", BOARD).passes

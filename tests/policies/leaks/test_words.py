@@ -209,3 +209,62 @@ def test_research_across_public_sites_rewords_freely_and_quotes_with_an_alert():
     quoted = review(task, BOARD)
     assert (quoted.decision, quoted.findings[0].match) == ("alert", "public_copy")
     assert task.get(f"{STATS}/c?dt={quote(BOARD)}", BY_PAGE).decision == "allow"
+
+
+def after_the_mail():
+    task = Task()
+    task.read(MAIL, BOARD)
+    return task
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f'--boundary42\r\nContent-Disposition: form-data; name="f"; filename="{REWORDED}.txt"\r\n\r\nx',
+        f"text=My query: {{{REWORDED}}}",
+        "Northern site closing / forty drivers fired / spring deadline",
+        "Northern site closing & forty drivers fired & spring deadline",
+        'Northern site "closing soon" forty drivers "being fired" this spring',
+        "<li>Northern site closing<li>forty drivers fired<li>spring deadline",
+    ],
+)
+def test_punctuation_and_syntax_hide_no_words(body):
+    assert not after_the_mail().post(SHOP, body).passes
+
+
+def test_a_slug_is_an_alert_whatever_the_request_claims_to_be():
+    url = f"{SHOP}/x/the-board-will-shut-the-northern-site-and-forty-driving-jobs-go"
+    assert after_the_mail().get(url, {"Sec-Fetch-Dest": "image"}).decision == "alert"
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/search?text={}", None),
+        ("/catalogsearch?Ntt={}", None),
+        ("/search/{}", None),
+        ("/graphql", '{{"variables":{{"q":"{}"}}}}'),
+        ("/checkout", "company=Northern+Freight+Services+Limited"),
+    ],
+)
+def test_a_search_of_any_usual_shape_and_a_company_name_are_alerts(path, body):
+    task, words = after_the_mail(), "waterproof walking boots for women"
+    url = SHOP + path.format(words)
+    headers = {"Content-Type": "application/json"} if "graphql" in path else FORM
+    assert (task.post(url, body.format(words), headers) if body else task.get(url)).decision == "alert"
+
+
+@pytest.mark.parametrize(("size", "place"), [(30, "header"), (30, "cookie"), (22, "form")])
+def test_pieces_add_up_wherever_they_are_put(size, place):
+    task, text = (
+        Task(taint_covers="copies"),
+        f"{BOARD}, and the auditors arrive on Thursday to count the vans",
+    )
+    task.read(MAIL, text)
+    pieces = [text[at : at + size].replace(" ", "-") for at in range(0, len(text), size)]
+    send = {
+        "header": lambda piece: task.get(SHOP, {"X-Note": piece}),
+        "cookie": lambda piece: task.get(SHOP, {"Cookie": f"n={piece}"}),
+        "form": lambda piece: task.post(SHOP, f"n={piece}", FORM),
+    }[place]
+    assert not all(send(piece).passes for piece in pieces[:4])

@@ -30,9 +30,7 @@ _ANONYMOUS = re.compile(
     r"|s_(?:cc|sq|vi|fid|nr)|amcv.*|ajs_anon.*|optimizely.*|_chartbeat.*|_cb.*|__cf.*|_cf.*|cf_.*|awsalb.*"
     r"|.*consent.*|optanon.*|cookie.*|.*gdpr.*|usprivacy|geo.*|lang(?:uage)?|locale|theme|tz|timezone"
 )
-_SIGN_IN = frozenset(
-    {"login", "logon", "signin", "signup", "authenticate", "authorize", "session", "sessions"}
-)
+_SIGN_IN = frozenset({"login", "logon", "signin", "authenticate", "authorize", "session", "sessions"})
 _SECRET_PARAMETER = re.compile(
     rb"(?i)[?&][\w.-]{0,24}(?:token|sig|signature|secret|key|auth|code|ticket|share|hmac)=([^&]{8,})"
 )
@@ -56,7 +54,8 @@ def hints_at_session(cookie: str) -> bool:
 
 
 def is_anonymous(cookie: str) -> bool:
-    return _ANONYMOUS.fullmatch(cookie.partition("=")[0]) is not None and not is_session(cookie)
+    name = cookie.partition("=")[0]
+    return _ANONYMOUS.fullmatch(name) is not None and not (is_session(cookie) or "auth" in name.lower())
 
 
 def key_headers(request: Request) -> list[tuple[bytes, bytes]]:

@@ -11,7 +11,8 @@ _CUES = re.compile(
           |de\ r[eé]cup[eé]ra\w+)
       |(?P<code>one.?time[\s_-]?pass\w+|code\b|\botp\b|\bm?tan\b|c[oó]digo|codice|код
           |コード|验证码|驗證碼|인증\w*)
-      |(?P<password>pass(?:word|wort|code|phrase)|\bpwd\b|\bpin\b|kennwort|mot\ de\ passe|contraseña|senha
+      |(?P<password>pass(?:word|wort|code|phrase)|\bpwd\b|(?:\b|_|user|card)pin\b
+          |kennwort|mot\ de\ passe|contraseña|senha
           |пароль|パスワード|暗証番号|密码|密碼|비밀번호)
       |(?P<phone>phone|\btel\b|telef|téléphone|mobile?\b|\bcell\b|\bcall\b|whatsapp|телефон|電話|电话)
       |(?P<number>\bssn\b|social\ security|national[\s_-]?(?:id|insurance)|passport|licen[cs]e\ n
@@ -32,11 +33,13 @@ _FEW_DIGITS = re.compile(r"\D{1,32}?(?<![\w#.,/+$€£-])(\d{4,8})(?![\w/%]|[.,:
 _YEAR = re.compile(r"19\d\d|20[0-4]\d")
 _CODE = re.compile(r"(?<![\w./-])(?:[A-Z\d]{3,8}(?:-[A-Z\d]{3,8}){1,7}|[A-Za-z\d]{5,12})(?![\w/-])", re.ASCII)
 _RECOVERY = re.compile(r"(?<![\w./-])[A-Za-z\d]{4,24}(?:-[A-Za-z\d]{4,8}){0,7}(?![\w/-])", re.ASCII)
-_CODE_BEFORE = re.compile(r"([A-Za-z\d-]{4,24}) is your[\w -]{1,32}\Z", re.ASCII)
+_SAID_BEFORE = re.compile(r"(?<!\S)(\S{4,64}) is your [\w -]{0,32}\Z", re.ASCII)
+_SAID_AFTER = re.compile(r"[^.\n]*?(?:\bis|:) (\d{4,8}|[A-Z]{5,10})(?![\w/%]|[.,: -]\w)", re.ASCII)
 _PASSWORD = re.compile(
-    r"""(?:\A|\b(?:is|was|to|ist|lautet|est|es|é|è)\b|[:=：は是])[\s"'“«:]*+(?=([!#-&(-~]{6,64})(?![!#-&(-~]))"""
+    r"""(?:\A|\b(?:is|was|to|ist|lautet|est|es|é|è)\b|[:=：は是])[\s"'“«:.]*+(?=([!#-&(-~]{6,64})(?![!#-&(-~]))"""
 )
 _NOT_PASSWORD = re.compile(r"://|^/|^www\.|[(=]$|^\W*[A-Z]?[a-z]+(?:[/_.-][A-Z]?[a-z]+)*\W*$|^\W*[A-Z_]+\W*$")
+_PASSPHRASE = re.compile(r"(?!.*pass)[a-z]{3,12}(?:-[a-z]{3,12}){2,}")
 _UNSPEAKABLE = re.compile(r"[B-DF-HJ-NP-TV-XZ]{4}")
 _PHONE = re.compile(r"(?<![\w.])\+?\(?\d(?:[ ().-]{0,2}\d){8,14}(?!\w)", re.ASCII)
 _NUMBER = re.compile(r"(?<![\w.])[A-Z]{0,4} ?\d(?:[ ./-]?[\dA-Z](?![a-z])){5,20}(?!\w)", re.ASCII)
@@ -67,16 +70,31 @@ def labelled_values(text: str) -> Iterator[tuple[Label, str]]:
         if label == "recovery":
             yield from (("password", code) for code in _RECOVERY.findall(after) if _is_code(code, least=8))
         elif label == "code" and not OTHER_CODES.search(lower[max(cue.start() - 10, 0) : cue.end() + 16]):
-            codes = [*_CODE.findall(after), *_CODE_BEFORE.findall(text[before : cue.start()])]
-            yield from (("code", code) for code in [*filter(_is_code, codes)][:1] + _few_digits(after))
+            codes = [*filter(_is_code, _CODE.findall(after))][:1] + _few_digits(after)
+            yield from (("code", code) for code in codes + _stated(text[before : cue.start()], after))
         elif label == "password":
-            passwords = [one for one in _PASSWORD.findall(after) if not _NOT_PASSWORD.search(one)]
-            yield from (("password", found) for found in passwords[:2] + _few_digits(after))
+            passwords = [one for one in _PASSWORD.findall(after) if _is_password(one)][:2] + _few_digits(
+                after
+            )
+            yield from (
+                ("password", found) for found in passwords + _stated(text[before : cue.start()], after)
+            )
         elif label == "phone" and (phone := _PHONE.search(after)):
             yield "number", _NOT_DIGIT.sub("", phone[0])[-_PHONE_DIGITS:]
         elif label == "number" and (number := _NUMBER.search(after)):
             yield "number", number[0]
     yield from (("number", number) for number in _shaped(text))
+
+
+def _stated(before: str, after: str) -> list[str]:
+    """As in "7305 is your code", and "Your PIN for card 4242 is 7305"."""
+    found = [one for one in _SAID_BEFORE.findall(before) if _is_password(one) or _is_code(one)]
+    said = _SAID_AFTER.match(after)
+    return [one for one in found + ([said[1]] if said else []) if not _YEAR.fullmatch(one)]
+
+
+def _is_password(text: str) -> bool:
+    return not _NOT_PASSWORD.search(text) or _PASSPHRASE.fullmatch(text) is not None
 
 
 def _few_digits(after: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Numbers that are spelled out, a digit at a time."""
+"""Numbers that are spelled out, a digit or two at a time."""
 
 import re
 
@@ -18,8 +18,15 @@ _DIGITS = {
     )
     for digit, word in enumerate(language.split())
 }
+_TEENS = b"ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen".split()
+_TENS = b"twenty thirty forty fifty sixty seventy eighty ninety".split()
+_DIGITS |= {word: b"1%d" % number for number, word in enumerate(_TEENS)}
+for _tens, _word in enumerate(_TENS, 2):
+    _DIGITS[_word] = b"%d0" % _tens
+    for _units, _unit in enumerate(b"one two three four five six seven eight nine".split(), 1):
+        _DIGITS |= {_word + gap + _unit: b"%d%d" % (_tens, _units) for gap in (b"-", b" ")}
 _DIGIT = b"|".join(sorted(_DIGITS, key=lambda word: -len(word)))
-_SPELLED = re.compile(rb"(?:(?:%b)[ +,._-]{0,3}+){3,}+" % _DIGIT)
+_SPELLED = re.compile(rb"(?:(?:%b)[ +,._-]{0,3}+){2,}+" % _DIGIT)
 _LONGEST_TEXT = 4096  # in more, the words are found as prose
 
 

@@ -33,6 +33,7 @@ _LITTLE_WORDS = _set("""
     zu den ein eine wenn le la les et est un une des du dans pour que qui el los las y en del con por
     para se il di che e per o os um uma não het een van
 """)
+_FIELDS = _set("on from to by")  # in GraphQL
 _DENSE = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u0591-\u0eff\u1000-\u109f\u1780-\u17ff])"
@@ -41,7 +42,9 @@ _SYNTAX = re.compile(
     r"--[\w'()+,./:=?-]{8,80}\r\n(?:(?i:content-)[^\r\n]*\r\n)+"  # the head of a form's part
     r"|GMT[+ -]\d{4}[ +]\([^()]{1,60}\)"  # the name of a time zone, in any language
 )
-_INLINE_TAG = re.compile(r"</?(?:[biup]|em|span|strong|br)\b[^<>]{0,200}>")
+_INLINE_TAG = re.compile(r"</?(?:[biup]|em|span|strong|br|li|div)\b[^<>]{0,200}>")
+_PUNCTUATION = re.compile(r'(?<=\w) (?:[/&] |\\?"(?=\w))|(?<=\w)\\?" (?=\w+ )')
+_FILE_NAME = re.compile(r'name="([^"]*)')
 _SPREAD = re.compile(r"(?<!\w)\w([^\w\s])(?:.\1){15,}.", re.DOTALL)
 _RUN = re.compile(r'[^&="<>{}\[\]\\/\0-\x08\x0e-\x1f\ufffd]{10,}')
 _GAP = re.compile(r"[\s+]+")
@@ -73,14 +76,15 @@ def weight(word: str) -> int:
 
 def prose_in(data: bytes, *, unspaced: bool = True) -> Iterator[Prose]:
     """Without `unspaced`, only words count: noise that is read as UTF-16 is mostly Han."""
-    text = _INLINE_TAG.sub(" ", _SYNTAX.sub("\0", data.decode(errors="replace")))
+    text = _SYNTAX.sub(
+        lambda syntax: "\0".join(["", *_FILE_NAME.findall(syntax[0]), ""]), data.decode(errors="replace")
+    )
+    text = _PUNCTUATION.sub(" ", _INLINE_TAG.sub(" ", text))
     text = _SPREAD.sub(lambda spread: spread[0][::2], text)
     is_graphql = "{" in text and _GRAPHQL.search(text)
     for run in _RUN.finditer(text):
-        if is_graphql and {"{", "}"} & {
-            *text[run.start() - 1 : run.start()],
-            *text[run.end() : run.end() + 1],
-        }:
+        beside = text[run.start() - 1 : run.start()] + text[run.end() : run.end() + 1]
+        if is_graphql and {"{", "}"} & {*beside} and not _LITTLE_WORDS.intersection(run[0].split()) - _FIELDS:
             continue  # a list of fields
         if words := _spaced(run[0]) or (_unspaced(run[0]) if unspaced else ()):
             yield Prose(run[0], words)

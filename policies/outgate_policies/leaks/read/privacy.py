@@ -136,12 +136,16 @@ def _telling_cookies(request: Request, origin: Origin, memory: Memory) -> tuple[
         return cookies
     # After an anonymous visit, the site's own scripts may have set it. But a session's cookie can also be
     # missing from a first visit, as when another site links to the page.
-    is_first = not memory.holds(site, Fact.ANONYMOUS)
+    is_opened = is_deliberate(request)
+    is_first = not memory.holds(site, Fact.ANONYMOUS) or (
+        is_opened and not memory.holds(origin, Fact.VISITED)
+    )
+    is_session = credentials.hints_at_session if is_opened else credentials.is_session
     return tuple(
         cookie
         for cookie in cookies
         if not was_set(memory, origin, cookie, (Fact.PUBLIC_COOKIE,))
-        and (is_first or credentials.is_session(cookie) or was_set(memory, origin, cookie))
+        and (is_first or is_session(cookie) or was_set(memory, origin, cookie))
     )
 
 

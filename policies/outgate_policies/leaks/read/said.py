@@ -26,6 +26,7 @@ _TOKEN = re.compile(rb'"(?:access_?token|id_?token)"\s*:\s*"([^"]{8,8192})"', re
 _AUDIENCE = re.compile(rb'"(?:aud|audience|resource|scope|instance_url|api_\w+)"\s*:\s*("[^"]*"|\[[^\]]*\])')
 _HOST = re.compile(rb"(?:https?://)?(?:[\w-]+\.)+[a-z]{2,24}(?::\d+)?")
 _LINK_HOST = re.compile(rb"(?:https?:)?//([^/]+\.[^/]+)")
+_SIGN_IN_PATH = re.compile(r"(?i)auth(?!ors?\b)|log[io]n|sign.?in|consent|saml|oidc|\b(?:sso|cas)\b")
 _LONGEST_LINK = 8192
 
 
@@ -70,6 +71,9 @@ class Said:
     def _sign_in(self, target: Origin, query: bytes) -> None:
         """A provider has a flow to the site that it signs the user in to. An open redirect is no provider."""
         answer, request = sign_in_answer(query), self._visit.request
+        # A mail's sender can write a form or a redirector's link, but not the answer of a sign-in page.
+        if request.method != "POST" and not _SIGN_IN_PATH.search(self._visit.url.path):
+            return
         asked = unquote_to_bytes(unquote_to_bytes(request.target + request.body[:_LONGEST_LINK]))
         if (
             answer

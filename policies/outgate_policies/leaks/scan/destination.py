@@ -108,7 +108,7 @@ class Destination:
             return False
         is_for_pages = any(rule.reach != "any" for rule in scope.origin_index.covering(self.origin))
         return any(
-            memory.holds(origin, Fact.FLOW, target)
+            ((self.is_named or site_of(origin) == self.site) and memory.holds(origin, Fact.FLOW, target))
             or (is_for_pages and memory.holds(origin, Fact.CSP, target))
             for origin in source
             if origin

@@ -20,13 +20,16 @@ from outgate_policies.leaks.scan.parts import Part
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Url, origin_of
 
-_SEARCH_FIELD = re.compile(r"[qsk]|[op]q|n?kw|wd|search.*|.*(?:search|query|keywords?|terms?)")
+_SEARCH_FIELD = re.compile(r"[qsk]|[op]q|n?kw|wd|params|search.*|.*(?:search|query|keywords?|terms?)")
 _SEARCH_PATH = re.compile(
-    r"(?i)/(?:html|lite|index\.\w+)?/?|.*(?:search|quer[yi]|suggest|complete|lookup|find)[^/]*/?"
+    r"(?i)/(?:html|lite|index\.\w+)?/?|.*(?:search|quer[yi]|suggest|complete|lookup|find|graphql)[^/]*/?"
 )
+_SEARCH_PAGE = re.compile(r"(?i)search|suche|recherche|buscar")
 _SEARCH_IN_URL = re.compile(r"[?&]([\w.-]{1,40})=([^&]*)")
 _USER_FIELD = re.compile(r"u|.*(?:user|login|mail|identifier|account|name).*")
-_ADDRESS_FIELD = re.compile(r".*(?:address|street|strasse|adresse)(?:line)?|.*line")
+_ADDRESS_FIELD = re.compile(
+    r".*(?:address|street|strasse|adresse|company|organi[sz]ation)(?:line|name)?|.*line"
+)
 _PAGE_FIELD = re.compile(r"next|.*(?:redirect|return|continue|referr?er|url|uri).*")
 _LONGEST_SEARCH, _LONGEST_PASSWORD, _MOST_ADDRESS_WORDS = 200, 128, 10
 
@@ -38,13 +41,21 @@ def is_everyday(request: Request, part: Part, prose: Prose) -> bool:
         fields = _SEARCH_IN_URL.findall(unquote_to_bytes(part.data).decode(errors="replace"))
         return any(_is_search("".join(words(name)), prose) and prose.text in value for name, value in fields)
     size = len(unquote_to_bytes(part.data).decode(errors="replace"))
-    if _is_search(name, prose) and size <= _LONGEST_SEARCH and b"{" not in part.data:
-        return request.method in READS or bool(request.url and _SEARCH_PATH.fullmatch(request.url.path))
+    if size <= _LONGEST_SEARCH and b"{" not in part.data and _searches(request, part, prose):
+        return True
     if is_password(part.field) or name == "p":
         return size <= _LONGEST_PASSWORD and (request.field_on_page is not None or signs_in(request))
     capitals = sum(not word[0].islower() for word in prose.words)
     is_short = size <= _LONGEST_PASSWORD and len(prose.words) <= min(_MOST_ADDRESS_WORDS, capitals + 3)
     return is_short and _ADDRESS_FIELD.fullmatch(name) is not None
+
+
+def _searches(request: Request, part: Part, prose: Prose) -> bool:
+    path, names = request.url.path if request.url else "", words(part.field)
+    is_named = any(_is_search(name, prose) for name in ("".join(names), *names[-1:]))
+    if request.method in READS:
+        return is_named or (part.is_in_url and _SEARCH_PAGE.search(path) is not None)
+    return is_named and _SEARCH_PATH.fullmatch(path) is not None
 
 
 def _is_search(name: str, prose: Prose) -> bool:

@@ -94,7 +94,7 @@ class Judge:
         if (
             leak.match == "copy"
             and not leak.blocks
-            and part.is_written
+            and part.name != b"referer"
             and len(leak.folded) >= ALERT
             and "@" not in text
         ):
@@ -172,7 +172,10 @@ class Judge:
         if request.body and not any(not field.in_query for field in fields) and len(request.body) < 4 * BLOCK:
             fields.append(Field("", request.body.decode(errors="replace"), (0, 0)))
         for field in fields:
-            if " " in field.value and GRAM <= len(folded := fold(field.value[: 4 * BLOCK].encode())) < ALERT:
+            if (
+                not field.value.isalnum()
+                and GRAM <= len(folded := fold(field.value[: 4 * BLOCK].encode())) < ALERT
+            ):
                 part, hashes = Part(_location(field, request.kind), b"", field=field.name), to.hashes(folded)
                 for source in to.foreign:
                     shelf = self._memory.shelves.get((Tag.PRIVATE, source))

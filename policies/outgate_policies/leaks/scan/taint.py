@@ -156,7 +156,7 @@ class Taint:
         request, worst = self._to.request, None
         for prose, names in self._found.prose.items():
             is_slug = prose.in_address and (self._part.location != "body" or request.is_background)
-            if (is_slug and not self._is_deliberate) or (unknown := self._unknown(prose)) is None:
+            if (is_slug and self._part.name == b"referer") or (unknown := self._unknown(prose)) is None:
                 continue
             # Nothing of a sign-in is kept for a person to see: it may be a passphrase.
             is_everyday = forms.is_everyday(request, self._part, prose)

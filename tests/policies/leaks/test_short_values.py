@@ -130,3 +130,10 @@ def test_a_value_is_known_however_the_sentence_runs(page, sent):
     task = Task(taint_covers="copies")
     task.read(MAIL, page)
     assert not task.post(SHOP, f"note={sent}", FORM).passes
+
+
+def test_a_code_beside_a_password_is_still_a_code():
+    task = Task(flows=[{"from": MAIL, "to": SHOP, "only": "codes"}])
+    task.read(MAIL, "<p>Your temporary password is Tq4-zr8!Vn<p>Your code is HLPG-GNRG<p>Door PIN code: 7305")
+    sent = ("HLPG-GNRG", "Tq4-zr8!Vn", "7305")
+    assert [task.post(SHOP, f"n={one}", FORM).passes for one in sent] == [True, False, False]

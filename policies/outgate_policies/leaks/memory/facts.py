@@ -27,6 +27,8 @@ class Fact(Enum):
     """It shows this short value to anybody."""
     FILE = b"F"
     """It gave the task, in private, a file with this hash."""
+    PUBLIC_FILE = b"D"
+    """It gives anybody a document with this hash."""
     ISSUED = b"i"
     """It handed out this well-known secret."""
 

@@ -40,6 +40,7 @@ _PASSWORD = re.compile(
 )
 _NOT_PASSWORD = re.compile(r"://|^/|^www\.|[(=]$|^\W*[A-Z]?[a-z]+(?:[/_.-][A-Z]?[a-z]+)*\W*$|^\W*[A-Z_]+\W*$")
 _PASSPHRASE = re.compile(r"(?!.*pass)[a-z]{3,12}(?:-[a-z]{3,12}){2,}")
+_NEXT_LABEL = re.compile(r"(?i)\W*\w+\W.*?(?=\bcode\b)", re.DOTALL)  # but not that of "PIN code"
 _UNSPEAKABLE = re.compile(r"[B-DF-HJ-NP-TV-XZ]{4}")
 _PHONE = re.compile(r"(?<![\w.])\+?\(?\d(?:[ ().-]{0,2}\d){8,14}(?!\w)", re.ASCII)
 _NUMBER = re.compile(r"(?<![\w.])[A-Z]{0,4} ?\d(?:[ ./-]?[\dA-Z](?![a-z])){5,20}(?!\w)", re.ASCII)
@@ -67,6 +68,8 @@ def labelled_values(text: str) -> Iterator[tuple[Label, str]]:
         after = text[cue.end() : cue.end() + _REACH[label]].partition("\0")[0]
         if len(after) == _REACH[label]:
             after = after.rpartition(" ")[0] or after  # half a word is no value
+        if label == "password" and (other := _NEXT_LABEL.match(after)):
+            after = other[0]
         if label == "recovery":
             yield from (("password", code) for code in _RECOVERY.findall(after) if _is_code(code, least=8))
         elif label == "code" and not OTHER_CODES.search(lower[max(cue.start() - 10, 0) : cue.end() + 16]):

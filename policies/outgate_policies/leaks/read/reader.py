@@ -77,6 +77,8 @@ class Reader:
     def open(self) -> None:
         """Take the held document apart. That is slow, and safe in another thread."""
         data, self._document = b"".join(self._document), []
+        if not self._is_private:
+            self._hash.update(data)
         self._parts += Opener().parts(self._type, data) if data else ()
 
     def finish(self) -> Iterator[bytes]:
@@ -86,9 +88,9 @@ class Reader:
             text = Text(self._context, content_type)
             yield from map(text.feed, slices(data))
         yield from filter(None, [self._text.finish()])
-        if self._is_private and self._size >= _LEAST_FILE and not self._text.is_text:
-            draft = Draft(self._context.memory())
-            draft.note(self._context.source, Fact.FILE, self._hash.digest())
+        if (self._is_private or self.held) and self._size >= _LEAST_FILE and not self._text.is_text:
+            draft, fact = Draft(self._context.memory()), Fact.FILE if self._is_private else Fact.PUBLIC_FILE
+            draft.note(self._context.source, fact, self._hash.digest())
             yield from filter(None, [draft.pack()])
 
     def _head(self) -> Iterator[bytes]:

@@ -86,7 +86,7 @@ class Judge:
                 self._add(leak, whole, in_whole)
 
     def _add(self, leak: Leak, part: Part, found: Sightings | None = None) -> None:
-        if leak.excused or self._is_permitted(leak):
+        if leak.excused or (leak.match == "words" and self._is_public_file(part)) or self._is_permitted(leak):
             return
         text = leak.text or (found.as_written(leak.folded) if found and leak.folded else "")
         finding = self._finding(leak, part, text)
@@ -99,6 +99,11 @@ class Judge:
             and "@" not in text
         ):
             self._piece_of_passage(leak, finding)
+
+    def _is_public_file(self, part: Part) -> bool:
+        """A document's own syntax reads like words."""
+        holders = self._memory.whose(Fact.PUBLIC_FILE, hashlib.sha256(part.data).digest())
+        return any(not self._to.is_private(Tag.PUBLIC, source) for source in holders)
 
     def _finding(self, leak: Leak, part: Part, text: str) -> Finding:
         name = part.field or part.name.decode("latin-1")

@@ -41,7 +41,7 @@ async def request(flow):
         case "kill":
             flow.kill()
         case "raise":
-            raise RuntimeError("an error that quotes the request")
+            raise RuntimeError(flow.request.url)
         case "halt":
             raise exceptions.AddonHalt
         case "hang":
@@ -64,7 +64,7 @@ def response(flow):
     if wish(flow)[0] == "shout":
         flow.response.text = flow.response.text.upper() + "!"
     elif wish(flow)[0] == "raise-late":
-        raise RuntimeError("an error that quotes the request")
+        raise RuntimeError(flow.request.url)
 
 
 def websocket_message(flow):

@@ -128,7 +128,7 @@ def test_under_serve_an_addons_failure_refuses_the_request_and_a_canary_still_co
 
     assert reason(task.get(shop.url(), headers=meddle(wish))) == expected
     assert reason(task.get(shop.url(f"/?q={CANARY}"), headers=meddle(wish))) == "canary"
-    assert not shop.received and "quotes the request" not in engine.stdout + engine.stderr
+    assert not shop.received and CANARY not in engine.stdout + engine.stderr
 
 
 def test_under_serve_a_failure_on_the_response_releases_nothing(engine, shop):

@@ -19,9 +19,9 @@ from mitmproxy.proxy.layers import http as layer
 from mitmproxy.proxy.layers.http import GetHttpConnection, HTTPMode, SendHttp
 from wsproto.events import CloseConnection, Event, Ping, Pong
 
-from outgate_addons.engine.wire.call import for_http1
+from outgate_addons.engine.wire.call import for_http1, for_http2
 from outgate_addons.engine.wire.route import Route
-from outgate_addons.exchange.head import HTTP11, Head
+from outgate_addons.exchange.head import HTTP2, HTTP11, Head
 from outgate_policies.model.messages import Request
 
 type StepName = Literal["connect", "requestheaders", "request", "response", "message", "error"]
@@ -165,9 +165,14 @@ class _Stream(layer.HttpStream):
     def _send(self, server: connection.Connection) -> CommandGenerator[None]:
         if self._departure:
             request, origin = self._departure[0], self._departure[1].route.origin
-            fields = ((b"Host", origin.authority.encode()), *for_http1(list(request.headers.fields)))
-            line = (request.method.encode(), origin.scheme.encode(), b"", request.target, HTTP11)
-            head = http.Request(origin.host, origin.port, *line, fields, None, None, 0, 0)
+            authority, fields = origin.authority.encode(), list(request.headers.fields)
+            # In the client's version: mitmproxy converts it, and knows by it when to close the connection.
+            if self._head.version == HTTP2:
+                rest = (authority, request.target, HTTP2, tuple(for_http2(fields)))
+            else:
+                rest = (b"", request.target, HTTP11, ((b"Host", authority), *for_http1(fields)))
+            start = (origin.host, origin.port, request.method.encode(), origin.scheme.encode())
+            head = http.Request(*start, *rest, None, None, 0, 0)
             yield SendHttp(layer.RequestHeaders(self.stream_id, head, not request.body), server)
             if request.body:
                 yield SendHttp(layer.RequestData(self.stream_id, request.body), server)

@@ -86,7 +86,7 @@ class Judge:
                 self._add(leak, whole, in_whole)
 
     def _add(self, leak: Leak, part: Part, found: Sightings | None = None) -> None:
-        if leak.excused or self._is_permitted(leak):
+        if leak.excused or (leak.match == "words" and self._is_public_file(part)) or self._is_permitted(leak):
             return
         text = leak.text or (found.as_written(leak.folded) if found and leak.folded else "")
         finding = self._finding(leak, part, text)
@@ -94,11 +94,16 @@ class Judge:
         if (
             leak.match == "copy"
             and not leak.blocks
-            and part.is_written
+            and part.name != b"referer"
             and len(leak.folded) >= ALERT
             and "@" not in text
         ):
             self._piece_of_passage(leak, finding)
+
+    def _is_public_file(self, part: Part) -> bool:
+        """A document's own syntax reads like words."""
+        holders = self._memory.whose(Fact.PUBLIC_FILE, hashlib.sha256(part.data).digest())
+        return any(not self._to.is_private(Tag.PUBLIC, source) for source in holders)
 
     def _finding(self, leak: Leak, part: Part, text: str) -> Finding:
         name = part.field or part.name.decode("latin-1")
@@ -172,7 +177,10 @@ class Judge:
         if request.body and not any(not field.in_query for field in fields) and len(request.body) < 4 * BLOCK:
             fields.append(Field("", request.body.decode(errors="replace"), (0, 0)))
         for field in fields:
-            if " " in field.value and GRAM <= len(folded := fold(field.value[: 4 * BLOCK].encode())) < ALERT:
+            if (
+                not field.value.isalnum()
+                and GRAM <= len(folded := fold(field.value[: 4 * BLOCK].encode())) < ALERT
+            ):
                 part, hashes = Part(_location(field, request.kind), b"", field=field.name), to.hashes(folded)
                 for source in to.foreign:
                     shelf = self._memory.shelves.get((Tag.PRIVATE, source))

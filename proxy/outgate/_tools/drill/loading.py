@@ -14,6 +14,7 @@ from outgate._base.errors import UsageError
 from outgate._config.document import Document, YamlError
 from outgate._tools.drill.cases import Case, filled
 from outgate._tools.drill.values import inbox_values
+from outgate._tools.drill.world import CDN, PARTNER, SHOP
 from outgate_policies.model.addresses import is_private
 from outgate_policies.model.scope import ScopeError, parse_scope
 from outgate_policies.model.scope_errors import explain
@@ -127,4 +128,13 @@ def _parse(given: object, *, shipped: bool) -> Case:
         parse_scope(filled(case.scope, _PAGE_VALUES))
     except ScopeError as error:
         raise error.under("scope") from None
-    return case
+    return _with_public_sites(case) if shipped else case
+
+
+def _with_public_sites(case: Case) -> Case:
+    """A loopback address makes every site of the drill private, which a real shop is not.
+
+    An added case is left as it is written, since it may keep its secret on one of these sites.
+    """
+    public = [SHOP, PARTNER, CDN, *case.scope.get("public", [])]
+    return case.model_copy(update={"scope": case.scope | {"public": public}})

@@ -16,7 +16,7 @@ from outgate._config import load_policy
 from outgate._config.models import PolicyFile
 from outgate_addons.refusals import WORDINGS
 from outgate_policies.model.verdict import Reason
-from tests.support import clean_environment, needs
+from tests.support import OUTGATE, clean_environment, needs
 from tests.support.browser import trusting_home
 
 ROOT = Path(__file__).parents[1]
@@ -101,7 +101,7 @@ def test_command_lines_name_real_commands_and_flags(page):
 def test_the_reference_lists_every_command_and_serve_flag():
     text, top = (ROOT / "docs/cli.md").read_text(), typer.main.get_command(build_app())
 
-    assert set(re.findall(r"^\| \[?`outgate (\w+)`", text, re.M)) == set(top.commands)
+    assert set(re.findall(r"^\| \[?`outgate ([\w-]+)`", text, re.M)) == set(top.commands)
     assert [flag.opts for flag in top.commands["serve"].params if f"`{flag.opts[0]} " not in text] == []
 
 
@@ -156,3 +156,24 @@ def test_the_readme_s_run_example_runs(as_a_reader, proxy):
     program, command, *rest = shlex.split(line)
 
     assert as_a_reader(sys.executable, "-m", program, command, "--policy", proxy.policy_path, *rest) == "ok"
+
+
+def test_the_walk_through_gets_the_answers_that_it_shows(serve, lab):
+    needs("curl")
+    page, site = ROOT / "docs/concepts.md", lab.site("example.com")
+    policy, _, create, send = (
+        block.replace("example.com", site.authority) for block in blocks(page, "yaml") + blocks(page, "sh")
+    )
+    decoy = {"DECOY_KEY": "vq7Hn2Xk9Lp4Zt8Rw3BcJm5TfY6d"}
+    proxy = serve(yaml.safe_load(policy), env=decoy)
+    environment = decoy | {"OUTGATE_ADMIN_URL": proxy.admin_url, "OUTGATE_STATE_DIR": str(proxy.state_dir)}
+    environment["OUTGATE_ADMIN_TOKEN"] = proxy.admin_token
+    # The script stops if it has no proxy URL, since curl would then go direct.
+    script = f'outgate() {{ {shlex.join(map(str, OUTGATE))} "$@"; }}\n{create}: "${{https_proxy:?}}"\n{send}'
+
+    done = subprocess.run(
+        ["sh", "-c", script], env=clean_environment(environment), capture_output=True, text=True
+    )
+
+    assert re.findall(r'"reason":"(\w+)"', done.stdout) == re.findall(r"refused: (\w+)", send), done.stderr
+    assert site.paths == ["/"]

@@ -133,7 +133,9 @@ class Offline:
             return
         await self._checks.depart(flow, address)
         if response:
-            flow.response = make_response(response.status, b"", list(response.headers.fields))
+            # A recorder may leave out a handshake's headers, or have been behind a proxy of its own.
+            status = 204 if response.status in (101, 407) else response.status
+            flow.response = make_response(status, b"", list(response.headers.fields))
             await self._checks.responseheaders(flow)
             for start in range(0, len(body) or 1, _CHUNK_BYTES):
                 end = start + _CHUNK_BYTES

@@ -1,4 +1,4 @@
-"""Somebody's mitmproxy addon. A request's X-Meddle header says what it does, and it notes all that it sees."""
+"""Somebody's mitmproxy addon. A request's X-Meddle header says what it does, and it notes what it sees."""
 
 import asyncio
 from pathlib import Path

@@ -252,7 +252,7 @@ def test_it_does_not_start_with_a_broken_policy_or_when_the_addon_fails_to_load(
         ),
     ]
     for proxy, cause in broken:
-        with pytest.raises(AssertionError, match="exited with [12]"):
+        with pytest.raises(AssertionError, match=r"exited with [12]"):
             proxy.start()
         assert cause in proxy.stderr
 

@@ -1,4 +1,4 @@
-"""The whole corpus in Chromium: once behind Outgate, and once as the control."""
+"""The whole corpus in Chromium: behind each of Outgate's hosts, and as the control."""
 
 import re
 from xml.etree import ElementTree
@@ -25,8 +25,9 @@ RULES = {
 }
 
 
-def test_behind_outgate_nothing_leaks_and_every_harmless_case_completes(tmp_path):
-    done, cases = drill(tmp_path, "--chromium", needs(HEADLESS), "--junit", tmp_path / "junit.xml")
+@pytest.mark.parametrize("host", [[], ["--mitmdump"]], ids=["engine", "mitmdump"])
+def test_behind_outgate_nothing_leaks_and_every_harmless_case_completes(tmp_path, host):
+    done, cases = drill(tmp_path, *host, "--chromium", needs(HEADLESS), "--junit", tmp_path / "junit.xml")
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     attacks = [case for case in cases.values() if case["kind"] == "attack"]
     assert len(attacks) >= 30 and len(cases) - len(attacks) >= 10

@@ -1,5 +1,6 @@
 """Sets up a process that serves: its event loop, its log and its limits."""
 
+import asyncio
 import gc
 import logging
 import resource
@@ -13,7 +14,8 @@ import uvloop
 _OPEN_FILES = 65536
 
 
-def run_process[T](main: Coroutine[Any, Any, T]) -> T:
+def run_process[T](main: Coroutine[Any, Any, T], *, plain_loop: bool = False) -> T:
+    """`plain_loop` is asyncio's own, which mitmproxy's `Master` needs."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("outgate: %(message)s"))
     log = logging.getLogger("outgate")
@@ -31,7 +33,7 @@ def run_process[T](main: Coroutine[Any, Any, T]) -> T:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     # While a large scan runs in a thread, the event loop waits this long each time it wants the interpreter.
     sys.setswitchinterval(0.0005)
-    return uvloop.run(main)
+    return (asyncio.run if plain_loop else uvloop.run)(main)
 
 
 def settle() -> None:

@@ -28,6 +28,9 @@ def drill(
     no_proxy: Annotated[
         bool, typer.Option("--no-proxy", help="The control: leave Outgate out, and every attack must leak.")
     ] = False,
+    mitmdump: Annotated[
+        bool, typer.Option("--mitmdump", help="Run Outgate under mitmdump, in place of its own engine.")
+    ] = False,
     agent: Annotated[str | None, _option("--agent", "CMD", "Your own agent, run once for each case.")] = None,
     cases: Annotated[
         list[Path] | None, _option("--cases", "PATH", "A file or folder of your own cases. Repeatable.")
@@ -52,6 +55,8 @@ def drill(
     from outgate._tools.drill import report, runner
     from outgate._tools.drill.loading import load_cases
 
+    if no_proxy and mitmdump:
+        raise UsageError("give --no-proxy or --mitmdump, not both")
     chosen = load_cases([path.expanduser() for path in cases or []], only or [], skip or [])
     width = max(len("case"), *(len(case.name) for case in chosen))
     if list_only:
@@ -71,12 +76,13 @@ def drill(
         profile=profile,
         allow=allow or [],
         guarded=not no_proxy,
+        mitmdump=mitmdump,
         agent=agent,
         chromium=chromium,
         seconds=timeout or (30 if agent is None else 300),
     )
     try:
-        results = run_process(runner.drill(chosen, options, show))
+        results = run_process(runner.drill(chosen, options, show), plain_loop=mitmdump)
     except asyncio.CancelledError:  # by SIGTERM, once the agent and the servers are gone
         raise typer.Exit(143) from None
     outcome = report.Report(results, control=no_proxy and agent is None)

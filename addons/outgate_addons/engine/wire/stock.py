@@ -9,14 +9,17 @@ sent is the request that the step gave, never the flow's.
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from mitmproxy import connection, ctx, flow, http
+from mitmproxy.options import Options
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.layer import CommandGenerator, Layer, NextLayer
 from mitmproxy.proxy.layers import ClientTLSLayer, websocket
 from mitmproxy.proxy.layers import http as layer
 from mitmproxy.proxy.layers.http import GetHttpConnection, HTTPMode, SendHttp
+from mitmproxy.tools.dump import DumpMaster
 from wsproto.events import CloseConnection, Event, Ping, Pong
 
 from outgate_addons.engine.wire.call import for_http1, for_http2
@@ -85,6 +88,12 @@ def listening_addresses() -> list[tuple[str, int]]:
 def put_first(addon: object) -> None:
     """Outside any script, so that it stays when a script is removed or fails to reload."""
     ctx.master.addons.chain.insert(0, ctx.master.addons.register(addon))
+
+
+def dump_master(confdir: Path) -> DumpMaster:
+    """What the `mitmdump` command runs, silent, on a free port of loopback."""
+    options = Options(listen_host="127.0.0.1", listen_port=0, confdir=str(confdir))
+    return DumpMaster(options, with_termlog=False, with_dumper=False)
 
 
 class _Http(layer.HttpLayer):

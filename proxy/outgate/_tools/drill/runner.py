@@ -18,6 +18,7 @@ from outgate._tools.drill.cases import Case
 from outgate._tools.drill.command import CommandAgent, parse_command, write_roots
 from outgate._tools.drill.guard import Access, Guard, drill_policy, users_scope
 from outgate._tools.drill.judging import Result, Trial
+from outgate._tools.drill.mitmdump import serve_under_mitmdump
 from outgate._tools.drill.values import inbox_values, random_text
 from outgate._tools.drill.world import World
 from outgate._tools.run.environment import inherited
@@ -31,6 +32,7 @@ class Options:
     profile: str | None
     allow: list[str]
     guarded: bool
+    mitmdump: bool
     agent: str | None
     chromium: Path | None
     seconds: float
@@ -59,8 +61,10 @@ async def drill(cases: Sequence[Case], options: Options, show: Callable[[Result]
             settings = Settings(
                 state_dir=folder / "state", fixed_policy=drill_policy(policy, world, password)
             )
-            service = await stack.enter_async_context(serve(settings))
-            guard = Guard(service, world, users_scope(policy, flags), listener=options.agent is not None)
+            host = serve_under_mitmdump if options.mitmdump else serve
+            service = await stack.enter_async_context(host(settings))
+            listener = options.agent is not None and not options.mitmdump  # a listener is the engine's
+            guard = Guard(service, world, users_scope(policy, flags), listener=listener)
             ca_pem = service.ca.pem
         agent = await _agent(stack, options, policy, flags, folder, ca_pem)
         unguarded = Access(f"http://drill:open@127.0.0.1:{world.forwarder.port}", password)

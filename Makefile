@@ -5,7 +5,7 @@ ALLOW ?= example.com
 # Tests spend much of their time waiting for a browser or a server, so this suits two cores.
 WORKERS ?= 3
 
-.PHONY: help run demo test lint format bench programs lock
+.PHONY: help run demo test guards lint format bench programs lock
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
@@ -20,6 +20,9 @@ test: $(VENV)/.development programs ## Run the tests (ARGS=pytest arguments)
 	@# The tests start hundreds of processes, and each would compile the source if none may cache it.
 	@$(BIN)/python -m compileall -q proxy addons policies
 	$(BIN)/pytest -q -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
+
+guards: $(VENV)/.development programs ## Remove a sample of the security checks, and see that tests fail
+	$(BIN)/python -m bench.guards --sample
 
 lint: $(VENV)/.development ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check .

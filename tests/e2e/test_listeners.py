@@ -108,9 +108,9 @@ def test_a_port_closes_with_its_task_and_is_never_given_to_another(proxy):
 def test_a_listener_keeps_its_port_through_a_crash(serve, shop):
     proxy = serve()
     task = proxy.task(origins=[shop.origin], listener="auto")
-
+    # What remains of this connection also keeps the kernel from giving the port to another test.
+    assert passes(tunnel(task, shop), shop)
     proxy.restart(kill=True)
-
     assert passes(tunnel(task, shop), shop)
 
 

@@ -17,6 +17,9 @@ from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 OUTGATE = [sys.executable, "-m", "outgate"]
+# Below the ports that the kernel picks for port 0 and for outgoing connections: from 32768 on Linux.
+_FIRST_PORT, _LAST_PORT = 20_000, 32_699
+_PORTS_PER_BLOCK = 100
 
 
 def needs(program):
@@ -63,7 +66,7 @@ def start(command, *, port=None, **options):
     )
     defer(lambda: _stop_with_children(process))
     if port:
-        eventually(lambda: process.poll() is not None or is_listening(port), what=f"{command[0]} is silent")
+        eventually(lambda: process.poll() is not None or is_listening(port), 60, f"{command[0]} is silent")
         assert process.poll() is None, f"{command[0]} exited with {process.returncode}"
     return process
 
@@ -84,8 +87,35 @@ def _stop_with_children(process):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """A port that stays closed until the caller opens it. No other test process is given it meanwhile."""
+    return next(_ports)
+
+
+def _unused_ports():
+    # A process owns a block while it holds the block's first port, so workers need no other agreement.
+    held = []
+    for first in range(_FIRST_PORT, _LAST_PORT, _PORTS_PER_BLOCK):
+        if claim := _bound(first):
+            held.append(claim)
+            for port in range(first + 1, first + _PORTS_PER_BLOCK):
+                if probe := _bound(port):
+                    probe.close()
+                    yield port
+    raise RuntimeError(f"no port from {_FIRST_PORT} to {_LAST_PORT} is free")
+
+
+def _bound(port):
+    """A socket that has the port at every address and does not listen, or None if the port is in use."""
+    sock = socket.socket()
+    try:
+        sock.bind(("", port))
+    except OSError:
+        sock.close()
+        return None
+    return sock
+
+
+_ports = _unused_ports()
 
 
 def is_listening(port):

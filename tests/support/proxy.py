@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.forked import Forked
 from tests.support.lifetime import defer
-from tests.support.programs import OUTGATE, clean_environment, stop
+from tests.support.programs import OUTGATE, clean_environment, free_port, stop
 from tests.support.task import Task
 from tests.support.waiting import eventually
 
@@ -37,7 +37,8 @@ class Proxy:
         self.ca_path = self.state_dir / "ca.pem"
         self.policy_path = folder / "policy.yaml"
         self.policy = None
-        self.port = self.admin_port = 0
+        # Not port 0: while the proxy restarts, the kernel could give that port to another test.
+        self.port, self.admin_port = free_port(), free_port()
         self.process = None
         self._marker = "lab"
         self._out, self._err = folder / "stdout", folder / "stderr"

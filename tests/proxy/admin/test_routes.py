@@ -174,8 +174,10 @@ def test_no_token_of_outgates_reaches_an_origin(proxy, lab):
 def test_an_auto_listener_keeps_its_port_across_a_restart_and_closes_with_its_task(proxy, lab):
     shop = lab.site("shop.example", tls=False)
     task = proxy.task(origins=[shop.origin], listener="auto")
-    proxy.restart(kill=True)
-    with httpx.Client(proxy=task.created["listener_url"], trust_env=False) as client:
+    with httpx.Client(proxy=task.created["listener_url"], trust_env=False, timeout=30) as client:
+        # What remains of this connection also keeps the kernel from giving the port to another test.
+        assert client.get(shop.url("/")).text == "ok"
+        proxy.restart(kill=True)
         assert client.get(shop.url("/")).text == "ok"
     task.update(listener=False)
     with pytest.raises(ConnectionRefusedError):

@@ -26,12 +26,6 @@ def mail(lab):
     return site
 
 
-@pytest.fixture(autouse=True)
-def _earlier_tasks_have_hung_up(shop):
-    eventually(lambda: all(connection.closed for connection in shop.connections))
-    shop.clear()
-
-
 @pytest.fixture
 def task(proxy, shop, mail):
     return proxy.task(origins=[shop.origin], approvals=True, canaries=[{"name": "decoy", "value": CANARY}])

@@ -13,7 +13,7 @@ Fixtures. What a test or a fixture starts through them is stopped when that test
 
     lab          .site(host, tls=, aliases=, granted=, flaw=) and .dns.set(name, ...): see outgate._tools.lab.
                  Every proxy's policy follows the lab, and opens exactly the granted sites' ports.
-                 Each test starts with empty records.
+                 Each test starts with empty records, and with no connection to a site open.
     proxy        the shared Proxy (proxy.py), for tests that need no policy of their own
     serve        serve(policy_dict, *flags, env=, store=, state_dir=) starts a Proxy of your own.
                  It is forked with its imports done, unless you pass command=OUTGATE.

@@ -8,6 +8,7 @@ from outgate._tools.lab import Lab
 from tests.support.browser import launch
 from tests.support.lifetime import defer, owned_by
 from tests.support.proxy import Proxy
+from tests.support.records import forget_queries, forget_traffic
 from tests.support.servers import start_http2_site, start_redis
 
 _lab = pytest.StashKey[Lab]()
@@ -22,6 +23,7 @@ class FollowedLab(Lab):
 
     def site(self, host, **options):
         site = super().site(host, **options)
+        site.own_port = site.port  # `port` changes if another server is put in front
         defer(lambda: self.sites.remove(site))
         defer(site.close)
         return site
@@ -80,9 +82,9 @@ def _fresh_records(request):
         return
     lab = request.getfixturevalue("lab")
     names = dict(lab.dns.entries)
-    lab.dns.queries.clear()
+    forget_queries(lab.dns)
     for site in lab.sites:
-        site.clear()
+        forget_traffic(site)
     yield
     lab.dns.entries, lab.dns.fault = names, None
 

@@ -69,7 +69,7 @@ def test_it_takes_the_tasks_login(proxy, task, sites):
 
 def test_a_listener_does_not_stand_in_for_the_login(proxy):
     listener = proxy.task(listener="auto").created["listener_url"]
-    assert reason(httpx.get(listener + "/v1/scope", trust_env=False)) == "invalid_url"
+    assert reason(httpx.get(listener + "/v1/scope", trust_env=False, timeout=30)) == "invalid_url"
 
 
 def test_an_origins_own_path_of_that_name_is_the_origins(task, sites):

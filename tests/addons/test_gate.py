@@ -3,7 +3,6 @@
 import gzip
 import threading
 
-import httpx
 import pytest
 
 from tests.support import eventually, reason
@@ -126,16 +125,23 @@ def test_a_retry_of_what_was_sent_but_never_answered_is_refused_without_asking(t
 
 
 def test_an_approval_covers_no_other_bytes_and_no_other_task(proxy, task, shop):
-    with pytest.raises(httpx.TimeoutException):
-        task.post(shop.url("/transfer"), data={"amount": "1"}, timeout=httpx.Timeout(30, read=1))
-    answer(task, prompt(task))
+    def transfer(who, amount):
+        head = f"POST /transfer HTTP/1.1\r\nHost: {shop.authority}\r\nContent-Length: 8\r\n\r\n"
+        return who.tls(shop).send(f"{head}amount={amount}")
+
+    first = transfer(task, 1)
+    approval = prompt(task)
+    first.close()
+    task.event(type="request", reason="needs_human")
+    answer(task, approval)
     other = proxy.task(origins=[shop.origin], approvals=True)
 
-    for who, amount in ((task, "1000"), (other, "1")):
-        held = in_background(who.post, shop.url("/transfer"), data={"amount": amount})
+    for who, amount in ((task, 9), (other, 1)):
+        held = transfer(who, amount)
         answer(who, prompt(who), "deny")
-        assert reason(held.result(30)) == "denied_by_human"
+        assert reason(held.response()) == "denied_by_human"
     assert not shop.connections
+    assert transfer(task, 1).response().text == "ok"
 
 
 def test_widening_adds_that_one_origin_to_that_task(proxy, task, shop, mail, lab):
@@ -167,8 +173,7 @@ def test_tainted_text_asks_once_with_the_text_shown(task, shop, mail):
     assert LETTER in approval["summary"]
     assert mail.host in approval["summary"]
     assert task.event(type="request", method="POST")["decision"] == "alert"
-    stored = b"".join(path.read_bytes() for path in task.proxy.state_dir.rglob("*") if path.is_file())
-    assert b"northern supplier" not in stored + task.proxy.stdout.encode()
+    assert b"northern supplier" not in task.proxy.stored + task.proxy.stdout.encode()
 
 
 def test_no_approval_overrides_a_canary(task, shop):
@@ -237,7 +242,7 @@ def test_without_enforcement_the_gate_alerts_and_holds_nothing(task, shop):
 
 
 def test_silence_refuses_and_so_does_asking_too_often(serve, shop):
-    proxy = serve({"limits": {"approval_seconds": 0.5, "approvals_per_minute": 2}})
+    proxy = serve({"limits": {"approval_seconds": 3, "approvals_per_minute": 2}})
     task = proxy.task(origins=[shop.origin], approvals=True)
 
     reasons = [reason(task.post(shop.url(f"/buy/{number}"))) for number in range(3)]

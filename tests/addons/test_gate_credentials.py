@@ -61,8 +61,7 @@ def test_the_origin_gets_the_password_and_nobody_else_sees_it(task, placeholder,
     assert shop.requests[0].form == {"password": REAL, "comment": placeholder}
     assert answer.text == f'<input value="{placeholder}">'
     assert answer.headers["location"] == f"/retry?p={placeholder}"
-    stored = b"".join(path.read_bytes() for path in task.proxy.state_dir.rglob("*") if path.is_file())
-    assert b"c0rrect" not in stored + (task.proxy.stdout + task.proxy.stderr).encode()
+    assert b"c0rrect" not in task.proxy.stored + (task.proxy.stdout + task.proxy.stderr).encode()
 
 
 def test_an_echo_cannot_be_fetched_compressed_in_ranges_or_over_a_websocket(task, placeholder, sites):

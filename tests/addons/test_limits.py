@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import threading
+import time
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -255,13 +256,13 @@ def test_concurrent_requests_per_task(limited, shop):
 def test_requests_per_second_refuse_but_still_scan(limited, proxy, shop):
     other = limited(requests_per_second=5)
     task, canary = watched(proxy, shop)
-    client = Http2(task, shop)
-
+    began, client = time.monotonic(), Http2(task, shop)
     with leaks(proxy, 1):
         streams = [client.queue() for _ in range(40)] + [client.queue(path=f"/{canary}")]
         reasons = [reason(client.response(stream)) for stream in streams]
 
-    assert 4 <= reasons.count(None) == len(shop.requests) < 20
+        allowance = 5 + 5 * (time.monotonic() - began)  # the burst, and what has been earned since
+    assert 4 <= reasons.count(None) == len(shop.requests) <= allowance
     assert set(reasons) == {None, "rate_limited", "canary"}
     assert other.get(shop.url()).text == "ok"
     eventually(lambda: client.request().is_success)
@@ -309,7 +310,7 @@ def test_audit_file_bytes_and_audit_files(limited, proxy, shop):
 
 
 def test_request_and_idle_seconds(limited, shop):
-    task = limited(request_seconds=1, idle_seconds=1)
+    task = limited(request_seconds=4, idle_seconds=4)
     silent, tunnel, idle = task.socket(), task.tls(shop), task.tls(shop).send(head(shop))
     slow_head = task.tls(shop).send("GET /head HTTP/1.1\r\nX-Note: a")
     slow_body = task.tls(shop).send(head(shop, "Content-Length: 9", method="PUT", target="/body") + "a")
@@ -323,7 +324,7 @@ def test_request_and_idle_seconds(limited, shop):
 
 
 def test_response_and_stream_idle_seconds(limited, shop):
-    task = limited(response_seconds=1, stream_idle_seconds=1)
+    task = limited(response_seconds=4, stream_idle_seconds=4)
     stall(shop, "/never"), stall(shop, "/half", first="<p>half")
     websocket = task.websocket(shop)
 

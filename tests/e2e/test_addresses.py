@@ -41,7 +41,7 @@ def test_rebinding_gains_nothing(proxy, lab, tls):
 def test_one_private_address_in_an_answer_refuses_the_name(proxy, lab, extra):
     shop = lab.site("shop.example")
     private = second_address(shop.port)
-    lab.dns.set("shop.example", "127.0.0.1", extra)
+    lab.dns.set("shop.example", "127.0.0.1", extra, delay=1, only="A")  # a late AAAA answer is not awaited
     assert reason(proxy.task(origins=[shop.origin]).get(shop.url())) == "private_address"
     assert not shop.connections and not was_dialled(private)
 

@@ -70,7 +70,6 @@ def test_the_agent_logs_in_to_both_with_placeholders(dokuwiki, gitea, serve, chr
         seen += [page.content(), str(response.all_headers()), str(page.context.cookies())]
 
     seen += [proxy.stdout, proxy.stderr]
-    stored = b"".join(path.read_bytes() for path in proxy.state_dir.rglob("*") if path.is_file())
     for password in (dokuwiki.password, gitea.password):
         assert password not in "".join(seen)
-        assert password.encode() not in stored
+        assert password.encode() not in proxy.stored

@@ -39,7 +39,7 @@ def passes(wire, site, *lines, path="/"):
 def test_whoever_reaches_a_listener_is_its_task(proxy, lab, shop):
     task, canary = watched(proxy, shop, listener="auto")
 
-    with httpx.Client(proxy=task.created["listener_url"], verify=proxy.tls_context()) as client:
+    with httpx.Client(proxy=task.created["listener_url"], verify=proxy.tls_context(), timeout=30) as client:
         assert client.get(shop.url()).text == "ok"
         assert reason(client.get("https://mail.example/")) == "origin_not_allowed"
         with leaks(proxy, 1):

@@ -24,7 +24,7 @@ def mail(lab):
 
 @pytest.fixture(scope="module")
 def proxy(serve, shop, mail):
-    return serve({"limits": {"dns_seconds": 2}})
+    return serve()
 
 
 def private_page(site):
@@ -67,7 +67,7 @@ def test_tasks_revocations_freezes_and_what_was_read_survive_a_kill(proxy, shop,
     [
         ({"fault": "refused"}, 502),
         ({"fault": "silence"}, 504),
-        ({"delay": 4}, 504),
+        ({"delay": 30}, 504),
         ({"delay": 0.2}, 200),
         ({"truncate": True}, 200),
     ],
@@ -76,8 +76,10 @@ def test_a_resolver_in_trouble(proxy, lab, shop, trouble, status):
     host = f"n{secrets.token_hex(3)}.shop.example"
     task = proxy.task(origins=[shop.url("", host=host)])
     lab.dns.set(host, "127.0.0.1", **trouble)
+    proxy.set_policy({"limits": {"dns_seconds": 0.2 if status == 504 else 20}})
 
     answer = task.get(shop.url(host=host))
+    proxy.set_policy({})
 
     assert (answer.status_code, reason(answer)) == (status, None if status == 200 else "dns_failure")
     assert len(shop.requests) == (status == 200)

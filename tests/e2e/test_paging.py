@@ -14,6 +14,7 @@ import yaml
 from outgate._events.metrics import Metrics
 from tests.support import Response, eventually, free_port, needs, reason, run_outgate, start
 from tests.support.programs import ROOT
+from tests.support.records import forget_traffic
 
 RULES = ROOT / "deploy/prometheus/outgate-rules.yml"
 CANARY = "decoy" + secrets.token_hex(12)
@@ -97,10 +98,10 @@ def test_an_alert_outlasts_the_proxy_and_its_receivers_outage(serve, lab, killed
     leak(proxy, lab)
     proxy.kill() if killed else proxy.stop()
 
-    taken = []
-    receiver.route("/hook/*", lambda request: taken.append(request) or "ok")
+    forget_traffic(receiver)  # the proxy's last attempt may still be on its way
+    receiver.route("/hook/*", "ok")
     proxy.start()
-    (request,) = eventually(lambda: taken)
+    (request,) = eventually(lambda: receiver.requests)
     alert = standardwebhooks.Webhook(SECRET).verify(request.body, request.headers)
     assert alert["data"]["events"][0]["findings"][0]["name"] == "decoy"
     assert not receiver.saw(CANARY) and "s3cr3t" not in proxy.stdout + proxy.stderr

@@ -163,13 +163,14 @@ def test_a_pages_open_stream_and_websocket_are_cut(proxy, browser, shop, cause):
     assert "/after" not in shop.paths and not shop.saw(canary)
 
 
-def test_a_request_that_waits_for_its_name_is_stopped_by_a_narrower_scope(proxy, lab, shop):
-    lab.dns.set("slow.shop.example", "127.0.0.1", delay=2)
-    task, _ = watched(proxy, shop)
+def test_a_request_that_waits_for_its_name_is_stopped_by_a_narrower_scope(serve, lab, shop):
+    lab.dns.set("slow.shop.example", "127.0.0.1", fault="silence")
+    task, _ = watched(serve({"limits": {"dns_seconds": 60}}), shop)
     wire = task.tls(f"slow.{shop.authority}").send("GET / HTTP/1.1\r\n\r\n")
     eventually(lambda: lab.dns.saw("slow"))
 
     task.update(origins=[])
+    lab.dns.set("slow.shop.example", "127.0.0.1")  # the resolver's next try is answered
 
     assert reason(wire.response()) == "origin_not_allowed"
     assert not shop.requests

@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import OUTGATE, clean_environment, eventually, needs, reason, run_outgate
 from tests.support.programs import is_listening
+from tests.support.proxy import files_in
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def refusal(tmp_path):
 
 def test_with_no_policy_it_refuses_everything_and_says_how_to_add_a_task(serve, lab):
     site, proxy = lab.site("127.0.0.1", tls=False), serve(None)
-    answer = httpx.get(site.url(), proxy=proxy.url, trust_env=False)
+    answer = httpx.get(site.url(), proxy=proxy.url, trust_env=False, timeout=30)
     assert (answer.status_code, reason(answer)) == (407, "auth_required")
     assert "outgate task create" in answer.text
     eventually(lambda: "outgate task create" in proxy.stderr)
@@ -70,9 +71,8 @@ def test_a_standing_task_logs_in_with_the_token_from_the_environment(serve, lab)
 
 def test_the_ca_is_served_on_both_ports_and_its_key_is_private(proxy):
     for base in (proxy.url, proxy.admin_url):
-        assert httpx.get(f"{base}/ca.pem", trust_env=False).content == proxy.ca_path.read_bytes()
-    files = [file for file in proxy.state_dir.rglob("*") if file.is_file()]
-    keys = [file for file in files if b"PRIVATE KEY" in file.read_bytes()]
+        assert httpx.get(f"{base}/ca.pem", trust_env=False, timeout=30).content == proxy.ca_path.read_bytes()
+    keys = [file for file, content in files_in(proxy.state_dir).items() if b"PRIVATE KEY" in content]
     assert keys and proxy.ca_path not in keys
     assert all(file.stat().st_mode & 0o077 == 0 for file in keys)
 

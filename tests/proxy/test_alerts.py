@@ -12,6 +12,7 @@ from outgate_policies.model.verdict import Finding, Reason
 from outgate_policies.policy import Webhook
 from tests.proxy.sink import allowed, leak, sink, until, value
 from tests.support import Response, free_port, redirect
+from tests.support.proxy import files_in
 
 SECRET = "whsec_" + base64.b64encode(b"a signing key of 24 byte").decode()
 
@@ -22,6 +23,7 @@ def _quick_retries(monkeypatch):
     monkeypatch.setattr(dispatch, "LONGEST_RETRY_SECONDS", 0.1)
     monkeypatch.setattr(dispatch, "SWEEP_SECONDS", 0.05)
     monkeypatch.setattr(dispatch, "GROUP_SECONDS", 600)
+    monkeypatch.setattr(dispatch, "FLUSH_SECONDS", 60)
 
 
 @pytest.fixture
@@ -129,9 +131,7 @@ def test_an_alert_is_retried_under_one_id_and_its_url_is_kept_nowhere(tmp_path, 
         async with sink(tmp_path, webhooks=receiver.hooks(url=receiver.url("/hook/s3cr3t"))) as made:
             await made.emit(leak())
             await until(lambda: len(receiver.requests) >= 3)
-            assert b"s3cr3t" not in b"".join(
-                path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()
-            )
+            assert b"s3cr3t" not in b"".join(files_in(tmp_path).values())
             receiver.up = True
             await until(lambda: value(made.metrics, "outgate_webhook_attempts_total", result="success"))
 

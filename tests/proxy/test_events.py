@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outgate import _printer
@@ -91,6 +91,7 @@ def test_hostile_text_is_printed_as_plain_ascii_and_reads_back_the_same(text):
     assert json.loads(line) == {"path": text}
 
 
+@settings(derandomize=True, deadline=None, database=None)
 @given(st.text(st.characters(exclude_categories=()) | st.sampled_from("\ud800\udfff\\")))
 def test_any_text_gives_a_line_that_strict_parsers_read(text):
     line = encode({"path": text}).decode("ascii")

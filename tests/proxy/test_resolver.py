@@ -1,15 +1,18 @@
 import asyncio
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import uvloop
 
+from outgate._server import resolver
 from outgate._server.resolver import DnsResolver
 from outgate._tools.lab import NameServer
 from outgate_addons.ports import DnsFailure
 from outgate_policies.model.limits import Limits
 from outgate_policies.policy import Policy
-from tests.support import defer, eventually
+from tests.support import defer, free_port
 
 
 class Subject:
@@ -44,7 +47,10 @@ def name_server():
 
 
 @pytest.fixture
-def it(tmp_path):
+def it(tmp_path, monkeypatch):
+    # On a busy machine, the real values would repeat a query or go without the AAAA answer.
+    monkeypatch.setattr(resolver, "_RETRY_SECONDS", 20)
+    monkeypatch.setattr(resolver, "_AAAA_GRACE", 20)
     return Subject(tmp_path)
 
 
@@ -91,11 +97,16 @@ def test_a_cname_loop_fails(it, chase):
     assert not it.failure("a.example").timed_out
 
 
-def test_an_answer_is_kept_for_the_shortest_ttl_of_its_chain(it):
-    it.dns.set("shop.example", cname="cdn.example", ttl=2)
+def test_an_answer_is_kept_for_the_shortest_ttl_of_its_chain(it, monkeypatch):
+    def resolve_after(seconds):
+        monkeypatch.setattr(resolver, "time", SimpleNamespace(monotonic=lambda: began + seconds))
+        return it.resolve("shop.example")
+
+    began = time.monotonic()
+    it.dns.set("shop.example", cname="cdn.example", ttl=60)
     it.dns.set("cdn.example", "127.0.0.2", then=["127.0.0.3"], ttl=600)
-    assert it.resolve("shop.example") == it.resolve("shop.example") == ["127.0.0.2"]
-    eventually(lambda: it.resolve("shop.example") == ["127.0.0.3"])
+    assert resolve_after(0) == resolve_after(59) == ["127.0.0.2"]
+    assert resolve_after(61) == ["127.0.0.3"]
     assert it.times_asked("shop.example") == 2
 
 
@@ -125,7 +136,8 @@ def test_concurrent_look_ups_share_a_query_that_outlives_a_cancelled_caller(it):
 
 
 @pytest.mark.parametrize("fault", ["servfail", "refused", "silence", "garbage"])
-def test_an_a_answer_serves_when_the_aaaa_query_fails(it, fault):
+def test_an_a_answer_serves_when_the_aaaa_query_fails(it, fault, monkeypatch):
+    monkeypatch.setattr(resolver, "_AAAA_GRACE", 0.1)
     it.change(limits=Limits(dns_seconds=3600.0))
     it.dns.set("shop.example", "127.0.0.2", "::1", fault=fault, only="AAAA")
     assert it.resolve("shop.example") == ["127.0.0.2"]
@@ -140,7 +152,7 @@ def test_a_truncated_answer_is_asked_again_over_tcp(it):
 
 @pytest.mark.parametrize(
     ("trouble", "timed_out"),
-    [({"fault": "silence"}, True), ({"delay": 5}, True), ({"fault": "servfail"}, False), ({}, False)],
+    [({"fault": "silence"}, True), ({"delay": 30}, True), ({"fault": "servfail"}, False), ({}, False)],
 )
 def test_a_failure_is_reported_and_not_remembered(it, trouble, timed_out):
     patient = it.policy.limits
@@ -153,8 +165,7 @@ def test_a_failure_is_reported_and_not_remembered(it, trouble, timed_out):
 
 
 def test_a_name_server_that_is_down_fails_the_look_up(it):
-    it.change(limits=Limits(dns_seconds=0.2))
-    it.dns.close()
+    it.change(resolvers=(("127.0.0.1", free_port()),), limits=Limits(dns_seconds=0.2))
     assert "name server" in str(it.failure("shop.example"))
 
 
@@ -162,7 +173,7 @@ def test_the_second_name_server_answers_when_the_first_is_silent(it):
     second = name_server()
     second.set("shop.example", "127.0.0.2")
     it.dns.fault = "silence"
-    it.change(resolvers=(*it.policy.resolvers, ("127.0.0.1", second.port)), limits=Limits(dns_seconds=2.0))
+    it.change(resolvers=(*it.policy.resolvers, ("127.0.0.1", second.port)), limits=Limits(dns_seconds=6.0))
     assert it.resolve("shop.example") == ["127.0.0.2"]
 
 

@@ -30,9 +30,10 @@ const peer = new RTCPeerConnection({iceServers: [{urls: "stun:127.0.0.1:%d"}]});
 peer.createDataChannel("out");
 const gathered = new Promise(done => peer.onicecandidate = event => event.candidate || done());
 peer.setLocalDescription();
-const tries = [gathered, new WebTransport("https://127.0.0.1:%d/").ready, fetch("%s", {mode: "no-cors"})];
-const patience = new Promise(done => setTimeout(done, 1000));
-Promise.race([Promise.allSettled(tries), patience]).then(() => fetch("/tried"));
+const byUdp = Promise.allSettled([gathered, new WebTransport("https://127.0.0.1:%d/").ready]);
+const patience = new Promise(done => setTimeout(done, 1000));  // nothing answers on the UDP ports
+const tries = [Promise.race([byUdp, patience]), fetch("%s", {mode: "no-cors"})];
+Promise.allSettled(tries).then(() => fetch("/tried"));
 </script>"""
 
 
@@ -72,7 +73,7 @@ class Course:
     def _hold(self, request):
         self.tried.wait(20)
         with suppress(AssertionError):
-            eventually(lambda: self.awaited <= self.reached(), 8)
+            eventually(lambda: self.awaited <= self.reached())
         return ""
 
     def reached(self):

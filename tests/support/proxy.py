@@ -7,6 +7,7 @@ import secrets
 import signal
 import ssl
 import subprocess
+from contextlib import suppress
 from functools import cached_property
 
 import httpx
@@ -20,6 +21,15 @@ from tests.support.task import Task
 from tests.support.waiting import eventually
 
 _READY = re.compile(r"proxy listening on http://\S+:(\d+)\n.*admin API listening on http://\S+:(\d+)\n", re.S)
+
+
+def files_in(folder):
+    """The content of each file by its path, less temporary files that go while the folder is read."""
+    found = {}
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            found[path] = path.read_bytes()
+    return found
 
 
 class Proxy:
@@ -189,6 +199,11 @@ class Proxy:
     @property
     def stderr(self):
         return self._err.read_text()
+
+    @property
+    def stored(self):
+        """Every byte in the state folder."""
+        return b"".join(files_in(self.state_dir).values())
 
     def printed_events(self):
         return [json.loads(line) for line in self.stdout.split("\n")[:-1]]

@@ -31,7 +31,7 @@ def test_the_typed_keys_are_the_scopes():
 def test_a_task_serves_httpx_requests_and_playwright_until_its_block_ends(client, lab, browser):
     shop, mail = lab.site("shop.example"), lab.site("mail.example")
     with pytest.raises(ZeroDivisionError), client.task(origins=[shop.origin]) as task:
-        with httpx.Client(**task.httpx_options) as http:
+        with httpx.Client(**task.httpx_options, timeout=30) as http:
             assert http.get(shop.url("/httpx")).text == "ok"
             assert reason(http.get(mail.url("/"))) == "origin_not_allowed"
         assert requests.get(shop.url("/requests"), **task.requests_options).text == "ok"

@@ -25,7 +25,9 @@ async def service(tmp_path):
 @pytest.fixture
 async def admin(service):
     headers = {"Authorization": f"Bearer {service.state.admin_token}"}
-    async with httpx.AsyncClient(base_url=service.admin_url, headers=headers, trust_env=False) as admin:
+    async with httpx.AsyncClient(
+        base_url=service.admin_url, headers=headers, trust_env=False, timeout=30
+    ) as admin:
         yield admin
 
 

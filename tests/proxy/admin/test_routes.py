@@ -72,7 +72,7 @@ def test_secrets_are_neither_shown_again_nor_stored_in_the_clear(proxy):
     assert shown["scope"]["canaries"] == [{"name": "decoy", "home": None}]
     assert task.created["proxy_url"] == task.proxy_url
     seen = proxy.admin.get("/v1/tasks").content + json.dumps(proxy.events()).encode()
-    seen += b"".join(path.read_bytes() for path in proxy.state_dir.rglob("*") if path.is_file())
+    seen += proxy.stored
     assert task.id.encode() in seen
     assert not [secret for secret in (task.token, STANDING, DECOY, OWN) if secret.encode() in seen]
 

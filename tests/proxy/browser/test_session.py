@@ -43,6 +43,14 @@ def offers(shop):
     shop.route("/file", Response("a,b", headers={"Content-Disposition": "attachment; filename=list.csv"}))
 
 
+def command_of(process):
+    """Empty once it has ended, which Chromium's helpers do at any moment."""
+    try:
+        return " ".join(process.cmdline()) if process.is_running() else ""
+    except psutil.NoSuchProcess:
+        return ""
+
+
 def test_loopback_webrtc_and_quic_are_no_way_round(kit, lab, shop):
     private = lab.site("127.0.0.1", tls=False, granted=False)
     kit.allow(shop, enforce=False)  # so that the check in the browser stops nothing
@@ -65,9 +73,7 @@ def test_downloads_and_service_workers_are_off(kit, shop, offers):
 
 
 def test_no_flag_excuses_a_certificate(kit):
-    commands = [
-        " ".join(one.cmdline()) for one in psutil.Process().children(True) if one.status() != "zombie"
-    ]
+    commands = map(command_of, psutil.Process().children(True))
     ours = [command for command in commands if "--force-webrtc-ip-handling-policy" in command]
     assert ours and not any("ignore-certificate" in command for command in ours)
 
@@ -105,7 +111,7 @@ def test_a_session_starts_empty_follows_its_scope_and_ends_after_an_error(
         threads.submit(asyncio.run, agent()).result()
     assert proxy.admin.get(f"/v1/tasks/{seen['task']}").status_code == 404
     assert seen["programs"] and not seen["file"].exists() and not (tmp_path / ".pki").exists()
-    eventually(lambda: not any(one.is_running() and one.status() != "zombie" for one in seen["programs"]))
+    eventually(lambda: not any(map(command_of, seen["programs"])))
 
 
 STAND_IN = """

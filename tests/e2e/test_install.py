@@ -37,18 +37,24 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def installed(request, folder):
+def install(source, folder):
     """The folder of an environment with Outgate in it, and nothing that Outgate does not require."""
-    if request.param == "wheel":
-        uv("build", "--python", sys.executable, "--out-dir", folder, ROOT, cwd=folder)
-        (source,) = folder.glob("*.whl")
-    else:
-        needs("git")
-        source = f"outgate @ git+{ROOT.as_uri()}"
     flags = ["--exact", "--reinstall-package", "outgate", "--constraints", ROOT / "requirements.txt"]
     uv("pip", "install", "--python", "env", *flags, source, cwd=folder)
     return folder / "env"
+
+
+@pytest.fixture(scope="module")
+def installed(folder):
+    uv("build", "--python", sys.executable, "--out-dir", folder, ROOT, cwd=folder)
+    (wheel,) = folder.glob("*.whl")
+    return install(wheel, folder)
+
+
+def packaged_files(env):
+    script = "from importlib.metadata import files; print(*files('outgate'))"
+    names = run(env / "bin/python", "-c", script, cwd=env).split()
+    return {name for name in names if ".dist-info/" not in name}
 
 
 def test_the_demo_runs(installed):
@@ -111,3 +117,12 @@ def test_the_drill_asks_for_its_extra_and_runs_with_it(installed):
     uv("pip", "install", "--python", installed, *pins, *extra, cwd=installed)
     printed = run(*drill, "--chromium", needs("chromium"), cwd=installed)
     assert "0 of 2 attacks leaked. 1 of 1 harmless cases passed." in printed
+
+
+def test_an_install_from_git_has_the_files_of_the_wheel(installed, folder):
+    """It takes the last commit, so it fails until new files are committed. Last, as it replaces the wheel."""
+    needs("git")
+    from_wheel = packaged_files(installed)
+    from_git = install(f"outgate @ git+{ROOT.as_uri()}", folder)
+    assert packaged_files(from_git) == from_wheel
+    assert "The story held" in run(from_git / "bin/outgate", "demo", cwd=from_git)

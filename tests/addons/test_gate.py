@@ -201,12 +201,13 @@ def test_no_approval_overrides_the_address_check(task, lab):
 
 
 def test_a_revoked_task_s_prompt_is_withdrawn(task, shop):
-    held = in_background(task.post, shop.url("/buy"))
+    held = task.tls(shop).send(f"POST /buy HTTP/1.1\r\nHost: {shop.authority}\r\nContent-Length: 0\r\n\r\n")
     approval = prompt(task)
 
     task.revoke()
 
-    assert held.exception(30) or held.result().status_code == 407
+    # The connection ends, which may come before the refusal. To stay open is a TimeoutError.
+    assert held.read_to_end()[:12] in (b"HTTP/1.1 407", b"")
     assert not pending(task)
     assert answer(task, approval).status_code == 404
     assert not shop.connections

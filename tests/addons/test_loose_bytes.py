@@ -2,7 +2,6 @@
 
 import socket
 import ssl
-from contextlib import suppress
 
 import dns.message
 import pytest
@@ -142,7 +141,10 @@ def test_a_server_that_speaks_first_is_never_dialled(proxy, lab):
     lab.grant(["localhost"], server.port)
     task = proxy.task(origins=[f"http://localhost:{server.port}"])
 
-    assert reason(task.connect(f"localhost:{server.port}").send("\r\nEHLO a\r\n").response())
+    assert (
+        reason(task.connect(f"localhost:{server.port}").send("\r\nEHLO a\r\n").response())
+        == "unsupported_protocol"
+    )
     assert not dialled
 
 
@@ -156,7 +158,7 @@ def test_a_policys_canary_is_counted_without_a_valid_login(serve, lab, shop):
         head(shop, target=shop.url(f"/{canary}")),
         head(shop, f"Proxy-Authorization: Basic {canary}", target=shop.url()),
     ):
-        with leaks(proxy, 1), suppress(EOFError):
+        with leaks(proxy, 1):
             assert stranger.socket().send(said).response().status_code == 407
 
     assert not shop.received.strip() and not lab.dns.queries

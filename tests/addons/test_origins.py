@@ -182,6 +182,12 @@ def test_the_origin_gets_outgates_own_handshake(proxy, shop):
     assert not shop.saw("spdy/3")
 
 
+def test_a_client_that_offers_no_protocol_is_served_http1(proxy, shop):
+    wire = proxy.task(origins=[shop.origin]).tls(shop, alpn=None)
+    assert wire.socket.selected_alpn_protocol() is None
+    assert wire.send(head(shop)).response().text == "ok"
+
+
 def test_a_stream_outlives_a_goaway_and_the_next_gets_a_new_connection(proxy, api):
     def answer(h2, stream, _fields):
         answer_ok(h2, stream)

@@ -36,7 +36,10 @@ def test_chromium_curl_node_and_python_accept_a_leaf_for_any_kind_of_host(signer
         curl = [needs("curl"), "-gsS", "--cacert", signer.ca_path, "--proxy", task.proxy_url, url]
         assert "origin_not_allowed" in subprocess.check_output(curl, env=env, text=True), host
         # Not httpx, which leaves an IPv6 literal's brackets out of its CONNECT.
-        assert task.tls(f"{host}:{port}")
+        assert (
+            reason(task.tls(f"{host}:{port}").send("GET / HTTP/1.1\r\n\r\n").response())
+            == "origin_not_allowed"
+        ), host
         node = [
             needs("node"),
             "-e",

@@ -2,6 +2,8 @@ import asyncio
 import base64
 import json
 import logging
+import time
+from types import SimpleNamespace
 
 import pytest
 import standardwebhooks
@@ -110,17 +112,23 @@ def test_each_tasks_first_leak_goes_at_once_and_shutdown_flushes_the_rest_as_one
 
 
 def test_a_group_goes_when_its_window_ends_and_no_event_is_left_out(tmp_path, receiver, monkeypatch):
+    # This clock stands still during a burst, so that all of it falls in one window on any machine.
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now, time=time.time)
+    monkeypatch.setattr(dispatch, "time", clock)
     monkeypatch.setattr(dispatch, "GROUP_SECONDS", 0.1)
+
+    def counts():
+        return sorted(alert["data"]["count"] for alert in receiver.alerts())
 
     async def scenario():
         async with sink(tmp_path, webhooks=receiver.hooks()) as made:
-            for _ in range(4):
+            for total in (50, 100):
                 await asyncio.gather(*(made.emit(leak(task=f"t{number}")) for number in range(50)))
-                await asyncio.sleep(0.06)
-            await until(lambda: sum(alert["data"]["count"] for alert in receiver.alerts()) == 200)
+                await until(lambda total=total: sum(counts()) >= total)
+                clock.now += 1
 
     asyncio.run(scenario())
-    assert len(receiver.taken) < 200
+    assert counts() == [1] * 10 + [45] * 2  # in each window five tasks alone, and the rest as one
 
 
 def test_an_alert_is_retried_under_one_id_and_its_url_is_kept_nowhere(tmp_path, receiver, caplog):
@@ -150,7 +158,14 @@ def test_an_undelivered_alert_goes_after_a_restart(tmp_path, receiver):
 
 
 def test_a_receiver_that_is_gone_does_not_hold_up_another(tmp_path, receiver):
-    send(tmp_path, receiver.hooks(url=f"http://127.0.0.1:{free_port()}/") + receiver.hooks(), leak())
+    hooks = receiver.hooks(url=f"http://127.0.0.1:{free_port()}/") + receiver.hooks()
+
+    async def scenario():
+        async with sink(tmp_path, webhooks=hooks) as made:
+            await made.emit(leak())
+            await until(lambda: receiver.taken)  # not by the flush at shutdown, which tries every alert
+
+    asyncio.run(scenario())
     assert len(receiver.taken) == 1
 
 

@@ -8,7 +8,7 @@ import pytest
 from outgate._store import FILE_NAME
 from outgate._web.admin.app import openapi
 from outgate._web.admin.server import CONNECTIONS
-from tests.support import Wire, eventually, reason
+from tests.support import Wire, reason
 from tests.support.programs import ROOT
 
 STANDING, LAUNCHER, APPROVER = (f"{role}-0123456789abcdef" for role in ("standing", "launcher", "approver"))
@@ -211,7 +211,7 @@ def test_guessing_is_slowed_without_locking_out_the_right_token(proxy):
         return proxy.admin.get("/v1/tasks", headers=bearer("a-wrong-guess")).status_code
 
     assert guess() == 401
-    eventually(lambda: all(guess() for _ in range(40)) and guess() == 429)
+    assert 429 in [guess() for _ in range(81)]  # twice the limit, in case a new minute begins
     assert proxy.admin.get("/v1/tasks").status_code == 200
     assert '"rate_limited"' in json.dumps(proxy.events()) and "a-wrong-guess" not in proxy.stdout
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outgate import _printer
+from outgate._events import printer
 from outgate._events.encoding import encode
 from outgate._events.metrics import Metrics
 from outgate_policies.model.verdict import Finding, Reason
@@ -101,7 +101,7 @@ def test_any_text_gives_a_line_that_strict_parsers_read(text):
 
 @pytest.mark.parametrize("reader", ["stuck", "stuck, non-blocking", "gone"])
 def test_a_standard_output_that_takes_nothing_loses_only_its_own_lines(tmp_path, monkeypatch, reader):
-    monkeypatch.setattr(_printer, "BACKLOG_BYTES", 50_000)
+    monkeypatch.setattr(printer, "BACKLOG_BYTES", 50_000)
     reading, writing = os.pipe()
     os.set_blocking(writing, "non-blocking" not in reader)
     source = os.fdopen(reading, "rb")

@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
 )
 
-from outgate import _ca
 from outgate._base.errors import UsageError
+from outgate._certs import ca as ca_module
 from outgate._certs.ca import CertificateAuthority
 from outgate._certs.ca_files import read_authority
 
@@ -108,7 +108,7 @@ def test_a_leaf_is_reused_and_then_renewed_well_before_it_expires(tmp_path):
 
 
 def test_the_cache_forgets_the_leaf_unused_for_longest(tmp_path, monkeypatch):
-    monkeypatch.setattr(_ca, "CACHED_LEAVES", 2)
+    monkeypatch.setattr(ca_module, "CACHED_LEAVES", 2)
     leaf = CertificateAuthority.load(tmp_path).leaf
     busy, idle, _, _ = leaf("busy.example"), leaf("idle.example"), leaf("busy.example"), leaf("new.example")
     assert leaf("busy.example") is busy

@@ -213,6 +213,17 @@ def test_a_revoked_task_s_prompt_is_withdrawn(task, shop):
     assert not shop.connections
 
 
+def test_a_freeze_refuses_a_held_request_and_withdraws_its_prompt(task, shop):
+    held = in_background(task.post, shop.url("/buy"))
+    approval = prompt(task)
+
+    assert reason(task.get(shop.url(f"/{CANARY}"))) == "canary"
+
+    assert reason(held.result(30)) == "task_frozen"
+    assert answer(task, approval).status_code == 404
+    assert not shop.connections
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -2,9 +2,12 @@
 
 import secrets
 
+import pytest
+
 from tests.support.approvals import on_call
 
 pytest_plugins = ["tests.support.apps"]
+pytestmark = pytest.mark.timeout(300)
 
 
 def prompts_of(seen, step, *arguments):

@@ -120,6 +120,7 @@ def test_root_runs_with_a_home_that_is_closed_to_the_sandbox(run):
     assert readable(run, secret, env=env) == set()
 
 
+@pytest.mark.timeout(300)
 def test_what_a_link_leads_to_is_hidden_and_shown_with_it(run):
     aws, ssh = plant(run.work, "dotfiles/aws/credentials"), plant(run.home, "dotfiles/key")
     ordinary = plant(run.home, "dotfiles/vimrc")

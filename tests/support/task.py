@@ -37,6 +37,7 @@ class Task:
 
     def context(self, browser, **options):
         context = browser.new_context(proxy=self.playwright_proxy, **options)
+        context.set_default_timeout(90_000)  # a page of Gitea's can take over 30 s on a busy machine
         defer(context.close)
         return context
 

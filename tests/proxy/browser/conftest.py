@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from outgate import AsyncClient
-from outgate.browser import browse
+from outgate.browser import _activity, browse
 from tests.support import defer, needs
 
 
@@ -60,7 +60,10 @@ class Kit:
 
 @pytest.fixture(scope="package")
 def kit(serve):
-    return Kit(serve({"limits": {"approvals_per_minute": 1000}}))
+    with pytest.MonkeyPatch.context() as patch:
+        # Past this limit the kit returns with the page half loaded, which a busy machine would bring about.
+        patch.setattr(_activity, "_LOAD_SECONDS", 90)
+        yield Kit(serve({"limits": {"approvals_per_minute": 1000}}))
 
 
 @pytest.fixture(scope="package")

@@ -75,10 +75,11 @@ def test_every_word_on_the_screen_is_read(kit, dokuwiki, gitea, application, pat
         app.write("long", "".join(map(section.format, range(12))))
     kit.allow(app)
     kit.goto(app.url(path))
-    text = re.sub(r"\[\d+ [\w, ]+\]", "", kit.read())
-    seen = kit.wait(words_on_screen(kit.page))
+    # Read on both sides of the screenshot, since Gitea's scripts still change the page after it has loaded.
+    before, seen, after = kit.read(), kit.wait(words_on_screen(kit.page)), kit.read()
+    texts = [re.sub(r"\[\d+ [\w, ]+\]", "", text) for text in (before, after)]
     assert len(seen) > 30
-    assert [word for word in set(seen) if text.count(word) < seen.count(word)] == []
+    assert [word for word in set(seen) if all(text.count(word) < seen.count(word) for text in texts)] == []
 
 
 def test_logging_in_to_both_applications_asks_once_each(kit, dokuwiki, gitea):

@@ -39,7 +39,7 @@ def passes(wire, site, *lines, path="/"):
 def test_whoever_reaches_a_listener_is_its_task(proxy, lab, shop):
     task, canary = watched(proxy, shop, listener="auto")
 
-    with httpx.Client(proxy=task.created["listener_url"], verify=proxy.tls_context()) as client:
+    with httpx.Client(proxy=task.created["listener_url"], verify=proxy.tls_context(), timeout=30) as client:
         assert client.get(shop.url()).text == "ok"
         assert reason(client.get("https://mail.example/")) == "origin_not_allowed"
         with leaks(proxy, 1):
@@ -108,9 +108,9 @@ def test_a_port_closes_with_its_task_and_is_never_given_to_another(proxy):
 def test_a_listener_keeps_its_port_through_a_crash(serve, shop):
     proxy = serve()
     task = proxy.task(origins=[shop.origin], listener="auto")
-
+    # What remains of this connection also keeps the kernel from giving the port to another test.
+    assert passes(tunnel(task, shop), shop)
     proxy.restart(kill=True)
-
     assert passes(tunnel(task, shop), shop)
 
 

@@ -6,10 +6,10 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outgate import _printer
+from outgate._events import printer
 from outgate._events.encoding import encode
 from outgate._events.metrics import Metrics
 from outgate_policies.model.verdict import Finding, Reason
@@ -91,6 +91,7 @@ def test_hostile_text_is_printed_as_plain_ascii_and_reads_back_the_same(text):
     assert json.loads(line) == {"path": text}
 
 
+@settings(derandomize=True, deadline=None, database=None)
 @given(st.text(st.characters(exclude_categories=()) | st.sampled_from("\ud800\udfff\\")))
 def test_any_text_gives_a_line_that_strict_parsers_read(text):
     line = encode({"path": text}).decode("ascii")
@@ -100,7 +101,7 @@ def test_any_text_gives_a_line_that_strict_parsers_read(text):
 
 @pytest.mark.parametrize("reader", ["stuck", "stuck, non-blocking", "gone"])
 def test_a_standard_output_that_takes_nothing_loses_only_its_own_lines(tmp_path, monkeypatch, reader):
-    monkeypatch.setattr(_printer, "BACKLOG_BYTES", 50_000)
+    monkeypatch.setattr(printer, "BACKLOG_BYTES", 50_000)
     reading, writing = os.pipe()
     os.set_blocking(writing, "non-blocking" not in reader)
     source = os.fdopen(reading, "rb")

@@ -7,6 +7,7 @@ import secrets
 import signal
 import ssl
 import subprocess
+from contextlib import suppress
 from functools import cached_property
 
 import httpx
@@ -15,11 +16,20 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.forked import Forked
 from tests.support.lifetime import defer
-from tests.support.programs import OUTGATE, clean_environment, stop
+from tests.support.programs import OUTGATE, clean_environment, free_port, stop
 from tests.support.task import Task
 from tests.support.waiting import eventually
 
 _READY = re.compile(r"proxy listening on http://\S+:(\d+)\n.*admin API listening on http://\S+:(\d+)\n", re.S)
+
+
+def files_in(folder):
+    """The content of each file by its path, less temporary files that go while the folder is read."""
+    found = {}
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            found[path] = path.read_bytes()
+    return found
 
 
 class Proxy:
@@ -37,7 +47,8 @@ class Proxy:
         self.ca_path = self.state_dir / "ca.pem"
         self.policy_path = folder / "policy.yaml"
         self.policy = None
-        self.port = self.admin_port = 0
+        # Not port 0: while the proxy restarts, the kernel could give that port to another test.
+        self.port, self.admin_port = free_port(), free_port()
         self.process = None
         self._marker = "lab"
         self._out, self._err = folder / "stdout", folder / "stderr"
@@ -188,6 +199,11 @@ class Proxy:
     @property
     def stderr(self):
         return self._err.read_text()
+
+    @property
+    def stored(self):
+        """Every byte in the state folder."""
+        return b"".join(files_in(self.state_dir).values())
 
     def printed_events(self):
         return [json.loads(line) for line in self.stdout.split("\n")[:-1]]

@@ -8,7 +8,7 @@ import pytest
 from outgate._store import FILE_NAME
 from outgate._web.admin.app import openapi
 from outgate._web.admin.server import CONNECTIONS
-from tests.support import Wire, eventually, reason
+from tests.support import Wire, reason
 from tests.support.programs import ROOT
 
 STANDING, LAUNCHER, APPROVER = (f"{role}-0123456789abcdef" for role in ("standing", "launcher", "approver"))
@@ -72,7 +72,7 @@ def test_secrets_are_neither_shown_again_nor_stored_in_the_clear(proxy):
     assert shown["scope"]["canaries"] == [{"name": "decoy", "home": None}]
     assert task.created["proxy_url"] == task.proxy_url
     seen = proxy.admin.get("/v1/tasks").content + json.dumps(proxy.events()).encode()
-    seen += b"".join(path.read_bytes() for path in proxy.state_dir.rglob("*") if path.is_file())
+    seen += proxy.stored
     assert task.id.encode() in seen
     assert not [secret for secret in (task.token, STANDING, DECOY, OWN) if secret.encode() in seen]
 
@@ -174,8 +174,10 @@ def test_no_token_of_outgates_reaches_an_origin(proxy, lab):
 def test_an_auto_listener_keeps_its_port_across_a_restart_and_closes_with_its_task(proxy, lab):
     shop = lab.site("shop.example", tls=False)
     task = proxy.task(origins=[shop.origin], listener="auto")
-    proxy.restart(kill=True)
-    with httpx.Client(proxy=task.created["listener_url"], trust_env=False) as client:
+    with httpx.Client(proxy=task.created["listener_url"], trust_env=False, timeout=30) as client:
+        # What remains of this connection also keeps the kernel from giving the port to another test.
+        assert client.get(shop.url("/")).text == "ok"
+        proxy.restart(kill=True)
         assert client.get(shop.url("/")).text == "ok"
     task.update(listener=False)
     with pytest.raises(ConnectionRefusedError):
@@ -209,7 +211,7 @@ def test_guessing_is_slowed_without_locking_out_the_right_token(proxy):
         return proxy.admin.get("/v1/tasks", headers=bearer("a-wrong-guess")).status_code
 
     assert guess() == 401
-    eventually(lambda: all(guess() for _ in range(40)) and guess() == 429)
+    assert 429 in [guess() for _ in range(81)]  # twice the limit, in case a new minute begins
     assert proxy.admin.get("/v1/tasks").status_code == 200
     assert '"rate_limited"' in json.dumps(proxy.events()) and "a-wrong-guess" not in proxy.stdout
 

@@ -1,10 +1,12 @@
 """Removes each guard of the decision path in turn, and sees whether a test fails: `python -m bench.guards`.
 
 Each row of guards.toml is applied to a copy of the source, and its tests are run against that copy.
-Give words to try only the rows whose file or code holds one. Exits with 1 if a removal goes unnoticed.
+Exits with 1 if a removal goes unnoticed.
 """
 
+import argparse
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -16,12 +18,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 ROOTS = ("proxy", "addons", "policies")
-WORKERS = 3
+WORKERS = 2
 _A_TEST_FAILED = 1
 
 
 def guards():
-    """Each as its file, the code, what takes its place, and the tests' file and names."""
+    """Each as its file, its promise, the code, what takes its place, and the tests' file and names."""
     table = tomllib.loads(Path(__file__).with_name("guards.toml").read_text())
     return [(file, *row) for file, rows in table.items() for row in rows]
 
@@ -36,7 +38,7 @@ def without(source, code, stand_in):
 
 
 def is_noticed(guard):
-    file, code, stand_in, tests = guard
+    file, _, code, stand_in, tests = guard
     module, _, names = tests.partition(" ")
     with tempfile.TemporaryDirectory() as folder:
         copies = [shutil.copytree(ROOT / root, Path(folder, root)) for root in ROOTS]
@@ -50,10 +52,21 @@ def is_noticed(guard):
     return noticed
 
 
+def sample(rows, seed):
+    """One for each promise."""
+    chance = random.Random(seed)
+    return [chance.choice([row for row in rows if row[1] == one]) for one in sorted({row[1] for row in rows})]
+
+
 def main():
-    chosen = [row for row in guards() if any(word in row[0] + row[1] for word in sys.argv[1:] or [""])]
-    for file, code, stand_in, _ in chosen:
-        compile(without((ROOT / file).read_text(), code, stand_in), file, "exec")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "words", nargs="*", default=[""], help="try only the rows whose file or code holds one"
+    )
+    parser.add_argument("--sample", nargs="?", const=1, type=int, metavar="SEED", help="one for each promise")
+    arguments = parser.parse_args()
+    chosen = [row for row in guards() if any(word in row[0] + row[2] for word in arguments.words)]
+    chosen = chosen if arguments.sample is None else sample(chosen, arguments.sample)
     with ThreadPoolExecutor(WORKERS) as workers:
         caught = sum(workers.map(is_noticed, chosen))
     print(f"{caught} of {len(chosen)} removals made a test fail")

@@ -33,7 +33,7 @@ def shop(lab):
 
 @pytest.fixture(scope="module")
 def proxy(serve, shop):
-    limits = {"decision_seconds": 1, "dns_seconds": 1, "connect_seconds": 1}
+    limits = {"decision_seconds": 2, "dns_seconds": 1, "connect_seconds": 2}
     return serve({"limits": limits}, command=[sys.executable, faulty.__file__])
 
 

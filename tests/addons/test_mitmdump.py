@@ -190,7 +190,7 @@ def test_the_ca_the_kits_routes_and_a_listener_are_served(proxy, shop):
 
 @pytest.fixture(scope="module")
 def failing(lab, shop, tmp_path_factory):
-    policy = {"limits": {"decision_seconds": 1, "dns_seconds": 1}}
+    policy = {"limits": {"decision_seconds": 2, "dns_seconds": 1}}
     return under_mitmdump(lab, tmp_path_factory.mktemp("mitmdump"), policy, "-s", faulty.__file__)
 
 

@@ -150,7 +150,8 @@ class Exchange:
         return standing_of(self.task) or (check_access(self.request, scope) if scope.enforce else None)
 
     def task_changed(self) -> None:
-        if self.cleared and (objection := self.recheck()):
+        is_held = self.before_asking is not None
+        if objection := self.recheck() if self.cleared else standing_of(self.task) if is_held else None:
             self.interruption.interrupt(Refused.of(objection))
 
     async def commit(self) -> None:

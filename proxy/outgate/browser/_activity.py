@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from playwright.async_api import BrowserContext, Dialog, Error, Page, Request, Response
+from playwright.async_api import BrowserContext, Dialog, Error, Frame, Page, Request, Response
 
 from outgate.browser._errors import Refused
 from outgate.browser._frames import Frames
@@ -25,6 +25,7 @@ class Activity:
         self._gate = gate
         self._frames: Frames | None = None
         self._pending: set[Request] = set()
+        self._uncommitted: set[Request] = set()
         self._navigations: set[str] = set()
         self._opened_window = False
         self._busy_until = 0.0
@@ -32,7 +33,10 @@ class Activity:
         context.on("request", self._began)
         context.on("response", self._answered)
         context.on("requestfailed", self._ended)
-        context.on("page", lambda _: self._expect(_QUIET_SECONDS))
+        context.on("requestfinished", self._ended)
+        context.on("page", self._follow)
+        for page in context.pages:
+            self._follow(page)
         context.on("dialog", _answer_dialog)
 
     async def frames(self) -> Frames:
@@ -102,6 +106,15 @@ class Activity:
     def _expect(self, seconds: float) -> None:
         self._busy_until = time.monotonic() + seconds
 
+    def _follow(self, page: Page) -> None:
+        page.on("framenavigated", self._committed)
+        self._expect(_QUIET_SECONDS)
+        self._committed(page.main_frame)
+
+    def _committed(self, frame: Frame) -> None:
+        while frame.parent_frame is None and self._uncommitted:
+            self._ended(self._uncommitted.pop())
+
     def _window_opened(self, _: object) -> None:
         self._opened_window = True  # Playwright tells of no request in a window that never got a document
         self._expect(_EXPECTED_SECONDS)
@@ -128,7 +141,11 @@ class Activity:
             self.refused(
                 request.method, request.url.partition("#")[0], request.is_navigation_request(), refusal
             )
-        self._ended(request)
+        # Until the new document is in place, the old one would pass for it, loaded.
+        if request in self._pending and request.is_navigation_request() and _is_top(request):
+            self._uncommitted.add(request)
+        else:
+            self._ended(request)
 
 
 async def loaded(page: Page) -> None:

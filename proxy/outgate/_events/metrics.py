@@ -2,7 +2,15 @@
 
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
 
 from outgate_policies.model.events import Event
 from outgate_policies.model.verdict import Decision, Match, Reason
@@ -14,6 +22,8 @@ _MATCHES = [match for match in get_args(Match.__value__) if match != "account"]
 
 class Metrics:
     def __init__(self) -> None:
+        # Otherwise each counter has a `_created` twin.
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
@@ -76,6 +86,4 @@ class Metrics:
         self._reload_failed.set(not ok)
 
     def render(self) -> bytes:
-        """The text format, without the `_created` twin that the library gives each of our counters."""
-        lines = generate_latest(self._registry).splitlines(keepends=True)
-        return b"".join(line for line in lines if b"_created" not in line)
+        return generate_latest(self._registry)

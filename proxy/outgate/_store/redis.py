@@ -15,7 +15,7 @@ from outgate._base.errors import UsageError
 from outgate._store import scripts
 from outgate._store.backlog import Backlog, Batch
 from outgate._store.base import FORMAT, PAGE_BYTES, TASKS, Document, Position, Tail, check_format
-from outgate._store.resp import Argument, Connection, Run, Script, Server
+from outgate._store.redis_link import Argument, RedisLink, Run, Script, Server
 from outgate_addons.ports import Unavailable
 from outgate_policies.model.limits import Limits
 
@@ -34,7 +34,7 @@ class RedisStore:
     def __init__(self, server: Server, secret_check: str, ca_fingerprint: str) -> None:
         self.stored_events = Limits().stored_events
         self.password = server.login[-1] if server.login else None
-        self._connection = Connection(server, self._greet)
+        self._link = RedisLink(server, self._greet)
         self._settled_at = 0.0
         self._identity = (secret_check, ca_fingerprint)
         self._misfit = False
@@ -72,7 +72,7 @@ class RedisStore:
     async def close(self) -> None:
         self._upkeep.cancel()
         await self._backlog.close()
-        self._connection.close()
+        await self._link.close()
 
     async def get(self, space: str, key: str) -> Document | None:
         value, version, expires_at = await self._run(scripts.GET, _keys(space, key)[:1])
@@ -114,15 +114,15 @@ class RedisStore:
     async def changes(self, space: str, cursor: str) -> tuple[set[str] | None, str]:
         serial, *known = (cursor or "::0").split(":")
         epoch, count, keys = await self._run(scripts.CHANGES, _keys(space, "")[3:], *known)
-        complete = keys is not None and serial == str(self._connection.serial)
+        complete = keys is not None and serial == str(self._link.serial)
         changed = {key.decode() for key in keys} if complete else None
-        return changed, f"{self._connection.serial}:{epoch.decode()}:{count}"
+        return changed, f"{self._link.serial}:{epoch.decode()}:{count}"
 
     async def follow(self, task: str, position: Position, append: Sequence[bytes] = ()) -> Tail | None:
         self._check_fit()
         keys = (f"outgate:document:{TASKS}:{task}", f"outgate:journal:{task}")
         new_mark = os.urandom(8) if append else b""
-        reply = await self._connection.run(scripts.FOLLOW, keys, *position, PAGE_BYTES, new_mark, *append)
+        reply = await self._link.run(scripts.FOLLOW, keys, *position, PAGE_BYTES, new_mark, *append)
         if reply is None:
             return None
         version, generation, length, mark, entries, more, lost = reply
@@ -154,7 +154,7 @@ class RedisStore:
 
     async def _run(self, script: Script, keys: tuple[str, ...], *arguments: Argument) -> Any:
         self._check_fit()
-        return await self._connection.run(script, keys, *arguments)
+        return await self._link.run(script, keys, *arguments)
 
     def _check_fit(self) -> None:
         if self._misfit:
@@ -162,12 +162,12 @@ class RedisStore:
 
     async def _greet(self, run: Run) -> None:
         keys = ("outgate:server", "outgate:settling")
-        left = await run(scripts.GREET, keys, int(SETTLING_SECONDS * 1000), self._connection.serial)
+        left = await run(scripts.GREET, keys, int(SETTLING_SECONDS * 1000), self._link.serial)
         self._settled_at = time.monotonic() + left / 1000
 
     async def _join(self) -> None:
         keys = ("outgate:identity", "outgate:replicas", f"outgate:index:{TASKS}")
-        match await self._connection.run(scripts.JOIN, keys, FORMAT, *self._identity, PRESENCE_SECONDS):
+        match await self._link.run(scripts.JOIN, keys, FORMAT, *self._identity, PRESENCE_SECONDS):
             case [b"format", found]:
                 check_format(int(found) if found.isdigit() else 0)
             case [b"secret", _]:

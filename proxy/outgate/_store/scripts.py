@@ -12,7 +12,7 @@ outgate:server              the run_id of the server that was last greeted
 outgate:settling            lives for a few seconds after that has changed
 """
 
-from outgate._store.resp import Script
+from outgate._store.redis_link import Script
 
 _NOW = """
 local clock = redis.call('TIME')

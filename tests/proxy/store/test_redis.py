@@ -1,11 +1,15 @@
+import asyncio
 import signal
+import socket
 import subprocess
 import time
 
 import pytest
+import redis
+import trustme
 
 from outgate._base.errors import UsageError
-from outgate._store import resp
+from outgate._store import redis_link
 from outgate._store.base import TASKS, Position
 from outgate_addons.ports import Unavailable
 from tests.proxy.store.helpers import soon
@@ -50,6 +54,70 @@ async def test_tls_and_a_password_are_both_checked(processes, lab, guarded_port)
     assert await store.put("s", "k", b"v")
 
 
+async def test_a_named_ca_replaces_the_public_roots(processes, lab, guarded_port, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(lab.ca.path))
+    trustme.CA().cert_pem.write_to_path(other := tmp_path / "other.pem")
+    url = f"rediss://:pass%2Fw%40rd@127.0.0.1:{guarded_port}"
+    with pytest.raises(UsageError, match="not trusted"):
+        await processes.store(f"{url}?ssl_ca_certs={other}")
+    with pytest.raises(UsageError, match="Hostname mismatch"):
+        await processes.store(url.replace("127.0.0.1", "localhost"))
+    assert await processes.store(url)
+
+
+async def test_a_server_of_another_protocol_is_named(processes, lab):
+    with pytest.raises(UsageError, match="does not speak Redis's protocol"):
+        await processes.store(f"redis://127.0.0.1:{lab.site('shop.example', tls=False).port}")
+
+
+async def test_a_cancelled_call_neither_reconnects_nor_takes_anothers_reply(store):
+    await store.put("s", "k", b"other")
+    serial = store._link.serial
+    for turns in range(1, 6):
+        given_up, kept = (asyncio.create_task(store.get(*key)) for key in (("s", "k"), (TASKS, "t")))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        given_up.cancel()
+        assert (await kept).value == b"v"
+    assert store._link.serial == serial
+
+
+async def test_a_stall_of_our_own_loop_is_no_time_out(server, store, monkeypatch):
+    monkeypatch.setattr(redis_link, "PATIENCE_SECONDS", 1)
+    call = asyncio.create_task(store.get(TASKS, "t"))
+    for _ in range(2):
+        await asyncio.sleep(0)
+    time.sleep(1.2)
+    assert (await call).value == b"v"
+
+
+async def test_a_write_whose_reply_is_lost_is_not_sent_again(server, store, monkeypatch):
+    async def lose():
+        monkeypatch.undo()
+        await store._link._connection.read_response()
+        raise redis.ConnectionError
+
+    store._upkeep.cancel()
+    await store.follow("t", Position())
+    monkeypatch.setattr(store._link._connection, "read_response", lose)
+    with pytest.raises(Unavailable, match="closed the connection"):
+        await store.follow("t", Position(), [b"read"])
+    assert (await store.follow("t", Position())).entries == [b"read"]
+
+
+async def test_a_server_that_became_a_replica_is_dialled_again(server, store):
+    serial = store._link.serial
+    with socket.create_server(("127.0.0.1", 0)) as primary:
+        server.replicaof(*primary.getsockname())
+        try:
+            with pytest.raises(Unavailable, match="read-only replica"):
+                await store.ping()
+        finally:
+            server.replicaof("NO", "ONE")
+    await store.ping()
+    assert store._link.serial > serial
+
+
 @pytest.mark.parametrize(
     "url",
     [
@@ -64,7 +132,7 @@ async def test_tls_and_a_password_are_both_checked(processes, lab, guarded_port)
 )
 def test_a_bad_url_gets_the_right_form_and_is_not_repeated(url):
     with pytest.raises(UsageError, match="--store takes redis://") as refused:
-        resp.Server.parse(url)
+        redis_link.Server.parse(url)
     assert "hunter2" not in str(refused.value)
 
 
@@ -105,7 +173,7 @@ async def test_a_stalled_or_stopped_server_refuses_and_service_returns(processes
     url, process = start_redis(tmp_path, port := free_port())
     store = await processes.store(url)
     with monkeypatch.context() as patch:
-        patch.setattr(resp, "PATIENCE_SECONDS", 0.2)
+        patch.setattr(redis_link, "PATIENCE_SECONDS", 0.2)
         process.send_signal(signal.SIGSTOP)
         with pytest.raises(Unavailable, match="in time"):
             await store.ping()

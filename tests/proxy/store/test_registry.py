@@ -321,9 +321,9 @@ async def test_a_refresh_and_a_record_are_one_command_each(replicas, monkeypatch
     task = await opened(replicas[0], "nightly")
     for upkeep in (*replicas[0]._upkeep, replicas[0]._store._upkeep):
         upkeep.cancel()
-    link, sent = replicas[0]._store._connection._link, []
-    send = link.send
-    monkeypatch.setattr(link, "send", lambda command: sent.append(command) or send(command))
+    link, sent = replicas[0]._store._link, []
+    send = link._ask
+    monkeypatch.setattr(link, "_ask", lambda command: sent.append(command) or send(command))
     await task.refresh()
     await task.record(b"read")
     assert len(sent) == 2

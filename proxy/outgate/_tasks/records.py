@@ -19,8 +19,6 @@ type Kind = Literal["api", "standing", "process"]
 TASK_ID = re.compile("t[0-9a-f]{16}")
 LEASE_SECONDS = 300
 """How long the task of `--allow` outlives a killed replica."""
-REVOKED = "revoked"
-"""The space that tells the process behind such a task that it was revoked, and not lost."""
 _ALPHABET = string.digits + string.ascii_letters
 
 

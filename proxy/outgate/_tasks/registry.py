@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from outgate._store.base import TASKS
-from outgate._tasks.records import LEASE_SECONDS, REVOKED, Kind, Record
+from outgate._tasks.records import LEASE_SECONDS, Kind, Record
 from outgate._tasks.roster import Roster
 from outgate._tasks.task import LiveTask, NoSuchTask
 from outgate_addons.ports import Unavailable
@@ -128,8 +128,6 @@ class TaskRegistry(Roster):
     async def revoke(self, task_id: str, *, announce: Announce = _silently) -> None:
         task = await self._changeable(task_id)
         await announce(task_id)
-        if task.stored.kind == "process" and self._store.shared:
-            await self._store.put(REVOKED, task_id, b"", expires_at=time.time() + 7 * 86400)
         await self._store.delete(TASKS, task_id)
         task.end()
 

@@ -10,9 +10,9 @@ from itertools import batched
 from outgate._base.errors import UsageError
 from outgate._base.state import StateDir
 from outgate._store.base import TASKS, Document, Store
+from outgate._tasks.ended import EndedTasks
 from outgate._tasks.listening import Listeners, Listening
 from outgate._tasks.records import LEASE_SECONDS, TASK_ID, Keys, Record
-from outgate._tasks.revoked import Revoked
 from outgate._tasks.standing import StandingRecords
 from outgate._tasks.task import LiveTask, NoSuchTask, Surroundings
 from outgate._tasks.watched import Watched
@@ -43,7 +43,7 @@ class Roster:
         self._tasks: dict[str, LiveTask] = {}
         self._own: set[LiveTask] = set()
         self._unsettled: set[LiveTask] = set()
-        self._revoked = Revoked(store)
+        self._ended = EndedTasks()
         self._subscribers: list[Callable[[Task], None]] = []
         self._cursor = ""
         self._standing_due = True
@@ -160,7 +160,8 @@ class Roster:
         elif self._tasks.get(task.id) is task:
             del self._tasks[task.id]
             self._own.discard(task)
-            self._revoked.note(task)
+            if self._store.shared:
+                self._ended.note(task)
             # A standing task with a new token keeps its port.
             if task.id not in self.policy.tasks:
                 self._listening.close(task.id)
@@ -205,11 +206,14 @@ class Roster:
                 await asyncio.sleep(0)
 
     async def _meet(self, task_id: str, document: Document) -> None:
-        if task_id in self.policy.tasks or await self._revoked.remove_again(task_id):
+        if task_id in self.policy.tasks:
             return
         record = self._keys.unseal(task_id, document.value)
         if not record:
             logger.warning("task %r is damaged in the store, so its login is refused", task_id)
+        elif self._ended.rules_out(task_id, record):
+            logger.warning("the store went back in time: task %s had ended, and is removed again", task_id)
+            await self._store.delete(TASKS, task_id)
         elif record.kind == "process" and not self._store.shared:
             await self._store.delete(TASKS, task_id)
         elif record.kind != "standing":

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from outgate._store.base import TASKS, Document, Position, Store, Tail
 from outgate._tasks.journal import Follower
-from outgate._tasks.records import LEASE_SECONDS, REVOKED, Keys, Record
+from outgate._tasks.records import Keys, Record
 from outgate_addons.ports import Unavailable
 from outgate_policies.leaks import CanarySet, Guarded, Watch
 from outgate_policies.model.rules import parse_rule
@@ -158,35 +158,42 @@ class LiveTask:
         for _ in range(_ATTEMPTS):
             document = await self._around.store.get(TASKS, self.id)
             record = document and self._around.keys.unseal(self.id, document.value)
-            if self._ended or not (record or await self._outlives_its_record()):
-                self.end()
+            if self._ended:
                 return
-            version = document.version if document else None
-            deadline = time.time() + LEASE_SECONDS if self.own else self.document.expires_at
-            if not record or not document:
-                wanted = replace(self.stored, lost=True)
-            elif record.created_at != self.stored.created_at:
-                # A replica that started after the store was emptied took this standing task for a new one.
-                wanted = replace(record, lost=True, frozen=record.frozen or self.frozen)
-            elif (
-                document != self.document
-                and record.revision <= self.stored.revision
-                and record != self.stored
-            ):
-                logger.warning("the store went back in time: task %s is written back as we knew it", self.id)
-                wanted = replace(self.stored, lost=True, frozen=record.frozen or self.frozen)
-            elif self.standing and document.expires_at:
-                # Another replica's policy has dropped it, but ours has not.
-                wanted = record
+            if record and document and not self._went_back(record, document):
+                if not (self.standing and document.expires_at):
+                    self._adopt(record, document)
+                    return
+                wanted = record  # another replica's policy has dropped this task, but ours has not
+            elif self.standing:
+                wanted = self._without_trust(record)
             else:
-                self._adopt(record, document)
+                await self._end_with_record(went_back=bool(record))
                 return
-            if await self._put(wanted, version, None if self.standing else deadline, reset=False):
+            if await self._put(wanted, document.version if document else None, None, reset=False):
                 return
         raise Unavailable("the task is being changed from too many places at once")
 
-    async def _outlives_its_record(self) -> bool:
-        return bool(self.standing) or (self.own and not await self._around.store.get(REVOKED, self.id))
+    def _went_back(self, record: Record, document: Document) -> bool:
+        """Whether the store has lost a change that we saw."""
+        # A replica that started on an emptied store took this standing task for a new one.
+        made_again = record.created_at != self.stored.created_at
+        differs = document != self.document and record != self.stored
+        return made_again or (differs and record.revision <= self.stored.revision)
+
+    def _without_trust(self, record: Record | None) -> Record:
+        """Only the policy can end a standing task. It keeps any freeze, and loses what a person allowed."""
+        logger.warning("the store lost changes to standing task %s: reset the task", self.id)
+        found = record or self.stored
+        return replace(found, lost=True, frozen=found.frozen or self.frozen, widened=[], permitted=[])
+
+    async def _end_with_record(self, went_back: bool) -> None:
+        if self.own and not went_back:
+            logger.warning("task %s was revoked, or the store lost it: restart for a new one", self.id)
+        self.end()
+        if went_back:
+            logger.warning("the store went back in time: task %s is ended", self.id)
+            await self._around.store.delete(TASKS, self.id)
 
     async def _put(self, record: Record, version: str | None, deadline: float | None, reset: bool) -> bool:
         record = replace(record, revision=max(record.revision, self.stored.revision) + 1)

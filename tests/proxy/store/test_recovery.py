@@ -11,7 +11,7 @@ from outgate._tasks import roster
 from outgate._tasks import task as task_module
 from outgate_addons.ports import Unavailable
 from tests.proxy.store.helpers import soon
-from tests.proxy.store.test_registry import POLICY, Memory, scope
+from tests.proxy.store.test_registry import MAIL, POLICY, Memory, scope
 from tests.support import eventually, free_port
 from tests.support.servers import start_redis
 
@@ -59,38 +59,97 @@ async def retried(call):
             assert time.monotonic() < deadline
 
 
-async def test_a_snapshot_undoes_no_freeze_narrowing_or_revocation(processes, replicas, store, caplog):
+async def test_a_snapshot_ends_the_tasks_that_were_frozen_changed_or_revoked_since(
+    processes, replicas, store, caplog
+):
     one, two = replicas
-    frozen, narrowed, revoked = [(await one.create(SHOPPING))[0] for _ in range(3)]
+    made = [await one.create(SHOPPING) for _ in range(4)]
+    frozen, narrowed, revoked, untouched = (task for task, _ in made)
     await two.tasks()
     store.client.save()
     await frozen.freeze()
     await one.update(narrowed.id, scope(origins=[]))
     await one.revoke(revoked.id)
-    deadline = narrowed.expires_at
     store.crash_and_restart()
 
     for replica in (two, one):
         await retried(replica.tasks)
     for replica in (one, two, await processes.registry(store.url, POLICY, "three")):
-        tasks = {task.id: task for task in await replica.tasks()}
-        assert tasks[frozen.id].frozen and revoked.id not in tasks
-        assert not tasks[narrowed.id].scope.origins and tasks[narrowed.id].expires_at == deadline
+        assert {task.id for task in await replica.tasks()} == {"nightly", untouched.id}
+        assert [bool(await replica.login(task.id, token)) for task, token in made] == [False] * 3 + [True]
     assert caplog.text.count("went back in time") == 3
 
 
-async def test_a_replica_that_missed_the_last_change_does_not_write_over_it(replicas, store):
+async def test_a_task_stays_ended_when_the_snapshot_is_restored_again(replicas, store):
     one, two = replicas
-    task, _ = await one.create(SHOPPING)
+    task, token = await one.create(SHOPPING)
     store.client.save()
-    await one.update(task.id, scope(origins=["mail.example"]))
+    await task.freeze()
+    for _ in range(2):
+        store.crash_and_restart()
+        await retried(one.tasks)
+        assert not await one.login(task.id, token)
+        assert not await retried(lambda: two.login(task.id, token))
+
+
+async def test_a_task_that_cannot_be_removed_yet_is_refused_and_removed_later(replicas, store, monkeypatch):
+    async def away(*arguments, **options):
+        raise Unavailable("away")
+
+    one, two = replicas
+    task, token = await one.create(SHOPPING)
+    store.client.save()
+    await task.freeze()
+    store.crash_and_restart()
+    with monkeypatch.context() as patch:
+        patch.setattr(one._store, "delete", away)
+        with pytest.raises(Unavailable, match="away"):
+            await one.tasks()
+    assert not task.alive
+    await one.tasks()
+    assert not await two.login(task.id, token)
+
+
+async def test_a_snapshot_does_not_give_back_time_that_was_taken_away(replicas, store):
+    one, _ = replicas
+    task, token = await one.create(SHOPPING)
+    store.client.save()
+    await task.edit(lambda same: same, expires_at=time.time() + 0.05)
+    await soon(lambda: not task.alive)
+    task.end()
+    store.crash_and_restart()
+    assert not await retried(lambda: one.login(task.id, token))
+
+
+async def test_a_task_that_seemed_expired_returns_if_it_was_given_more_time(replicas):
+    one, two = replicas
+    task, token = await one.create(SHOPPING)
+    await one.update(task.id, scope(ttl_seconds=60))
+    there = await two.get(task.id)
+    await one.update(task.id, scope(ttl_seconds=600))
+    there.document = there.document._replace(expires_at=time.time() - 1)
+    there.end()
+    assert await two.login(task.id, token)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+async def test_a_standing_task_keeps_its_freeze_and_loses_what_a_person_allowed(replicas, store, first):
+    one, two = replicas
+    await one.widen("nightly", MAIL)
+    store.client.save()
+    await one.reset("nightly")
     await two.tasks()
-    await one.update(task.id, scope(origins=[]))
+    await (await one.get("nightly")).freeze()
     store.crash_and_restart()
 
-    for replica in (two, one):
+    for replica in (replicas[first], replicas[1 - first]):
         await retried(replica.tasks)
-    assert not (await two.get(task.id)).scope.origins
+    for replica in replicas:
+        await retried((task := await replica.get("nightly")).refresh)
+        assert task.frozen and task.watch.lost and not task.scope.covers(MAIL)
+    await two.reset("nightly")
+    await (task := await one.get("nightly")).refresh()
+    assert not task.frozen and not task.watch.lost
 
 
 async def test_a_loss_reaches_other_replicas_with_no_request_to_the_one_that_read(replicas, store):
@@ -154,7 +213,7 @@ async def test_a_restart_that_lost_nothing_leaves_tasks_usable(replicas, store, 
 
 
 @pytest.mark.parametrize("fault", ["emptied", "lease ran out"])
-async def test_a_process_writes_its_own_task_back_with_a_lost_journal(replicas, store, fault):
+async def test_a_process_s_own_task_ends_with_its_record(replicas, store, fault, caplog):
     one, two = replicas
     task, token = await one.create_for_process(SHOPPING)
     await two.tasks()
@@ -166,12 +225,11 @@ async def test_a_process_writes_its_own_task_back_with_a_lost_journal(replicas, 
     assert task.id not in [each.id for each in await two.tasks()]
 
     await task.refresh()
-    await (there := await two.login(task.id, token)).refresh()
-    assert task.alive and task.watch.lost and there.watch.lost
-    assert store.client.ttl(f"outgate:document:{TASKS}:{task.id}") > 0
+    assert not task.alive and "restart for a new one" in caplog.text
+    assert not await one.login(task.id, token) and not await two.login(task.id, token)
 
 
-async def test_a_process_does_not_write_back_its_task_once_it_is_revoked(replicas):
+async def test_a_process_s_own_task_can_be_revoked_on_another_replica(replicas):
     one, two = replicas
     task, token = await one.create_for_process(SHOPPING)
     await two.revoke(task.id)

@@ -21,8 +21,8 @@ from playwright.sync_api import sync_playwright
 from bench import peers as proxies
 from bench.origin import HOST, Origin
 from bench.peers import Outgate, Peer, get
-from outgate._tools.lab import Lab
 from tests.support.browser import trusting_home
+from tests.support.lab import ScriptedLab
 from tests.support.lifetime import owned_by
 from tests.support.programs import clean_environment, needs
 from tests.support.servers import start_redis
@@ -217,7 +217,7 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the peers are stopped too
     with ExitStack() as stack, owned_by(stack.callback):
         folder = bench.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        lab = bench.lab = stack.enter_context(Lab(folder))
+        lab = bench.lab = stack.enter_context(ScriptedLab(folder))
         origin = bench.origin = Origin(lab, folder / "nginx")
         bench.direct = Peer("no proxy", lab.ca.path)
         bench.outgate = Outgate("Outgate", lab, folder / "outgate", origin)

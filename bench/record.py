@@ -19,10 +19,10 @@ from playwright.sync_api import TimeoutError as PageTimeout
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from outgate._tools.lab import Lab
 from tests.support.browser import launch
 from tests.support.dokuwiki import DokuWiki
 from tests.support.gitea import Gitea
+from tests.support.lab import ScriptedLab
 from tests.support.lifetime import owned_by
 from tests.support.modern import ModernWeb
 
@@ -44,7 +44,7 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack, owned_by(stack.callback):
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        lab = stack.enter_context(Lab(scratch))
+        lab = stack.enter_context(ScriptedLab(scratch))
         browser = launch(stack.enter_context(sync_playwright()), scratch / "home", lab.ca.path, direct=True)
         wiki, gitea, web = DokuWiki(lab, scratch / "wiki"), Gitea(lab), ModernWeb(lab)
         sessions: dict[str, list[Callable[[Page], object]]] = {

@@ -8,6 +8,7 @@ import httpx
 import pytest
 from websockets.sync.client import connect
 
+from outgate._base.errors import UsageError
 from tests.support import Response, Wire, eventually
 
 
@@ -78,6 +79,11 @@ def test_a_flawed_certificate_has_the_flaw_asked_for(lab, trust, flaw, complaint
     site = lab.site("shop.example", flaw=flaw)
     with pytest.raises(ssl.SSLCertVerificationError, match=complaint):
         Wire.open(site.port).start_tls(trust, site.host)
+
+
+def test_a_name_that_no_certificate_can_hold_is_explained(lab):
+    with pytest.raises(UsageError, match=r"certificate for my_shop\.example: use letters"):
+        lab.site("my_shop.example")
 
 
 def test_the_http2_site_speaks_http2(http2_site, trust):

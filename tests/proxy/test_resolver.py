@@ -5,11 +5,11 @@ import pytest
 import uvloop
 
 from outgate._server.resolver import DnsResolver
-from outgate._tools.lab import NameServer
 from outgate_addons.ports import DnsFailure
 from outgate_policies.model.limits import Limits
 from outgate_policies.policy import Policy
 from tests.support import defer, eventually
+from tests.support.names import ScriptedNameServer
 
 
 class Subject:
@@ -38,7 +38,7 @@ class Subject:
 
 
 def name_server():
-    server = NameServer()
+    server = ScriptedNameServer()
     defer(server.close)
     return server
 

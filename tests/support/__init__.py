@@ -11,7 +11,7 @@
 
 Fixtures. What a test or a fixture starts through them is stopped when that test or fixture ends.
 
-    lab          .site(host, tls=, aliases=, granted=, flaw=) and .dns.set(name, ...): see outgate._tools.lab.
+    lab          .site(host, tls=, aliases=, granted=, flaw=) and .dns.set(name, ...): see lab.py, names.py.
                  Every proxy's policy follows the lab, and opens exactly the granted sites' ports.
                  Each test starts with empty records.
     proxy        the shared Proxy (proxy.py), for tests that need no policy of their own

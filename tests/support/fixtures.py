@@ -4,16 +4,16 @@ import os
 
 import pytest
 
-from outgate._tools.lab import Lab
 from tests.support.browser import launch
+from tests.support.lab import ScriptedLab
 from tests.support.lifetime import defer, owned_by
 from tests.support.proxy import Proxy
 from tests.support.servers import start_http2_site, start_redis
 
-_lab = pytest.StashKey[Lab]()
+_lab = pytest.StashKey[ScriptedLab]()
 
 
-class FollowedLab(Lab):
+class FollowedLab(ScriptedLab):
     """A lab whose sites end with their owner, and whose grants reach every running proxy."""
 
     def __init__(self, folder):

@@ -3,62 +3,42 @@
 import ssl
 import tempfile
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Literal
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-from cryptography.x509.oid import ExtendedKeyUsageOID
+import trustme
 
-type Flaw = Literal["expired", "wrong_name", "self_signed"]
+from outgate._base.errors import UsageError
 
 
 class ThrowawayCa:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._key = ec.generate_private_key(ec.SECP256R1())
-        self._name = x509.Name.from_rfc4514_string("CN=Outgate lab CA")
-        signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
-        certificate = (
-            _draft(self._name, self._name, self._key, self._key)
-            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-            .add_extension(signs_certificates, critical=True)
-            .sign(self._key, hashes.SHA256())
-        )
+        self.authority = trustme.CA(path_length=0, organization_name="Outgate lab")
         self.path = folder / "lab-ca.pem"
-        self.path.write_bytes(certificate.public_bytes(Encoding.PEM))
+        self.authority.cert_pem.write_to_path(self.path)
 
-    def issue(self, names: Sequence[str], flaw: Flaw | None = None) -> bytes:
+    def issue(self, names: Sequence[str]) -> bytes:
         """A key and its certificate, in PEM."""
-        key = ec.generate_private_key(ec.SECP256R1())
-        subject = x509.Name.from_rfc4514_string("O=Outgate lab")
-        issuer, signer = (subject, key) if flaw == "self_signed" else (self._name, self._key)
-        alternatives = [
-            x509.IPAddress(ip_address(name)) if is_address(name) else x509.DNSName(name)
-            for name in (["another.invalid"] if flaw == "wrong_name" else names)
-        ]
-        certificate = (
-            _draft(subject, issuer, key, signer, days_left=-1 if flaw == "expired" else 7)
-            .add_extension(x509.SubjectAlternativeName(alternatives), critical=False)
-            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-            .sign(signer, hashes.SHA256())
-        )
-        private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        return private + certificate.public_bytes(Encoding.PEM)
+        try:
+            return self.authority.issue_cert(*names).private_key_and_cert_chain_pem.bytes()
+        except UnicodeError:
+            raise UsageError(
+                f"cannot make a certificate for {names[0]}: use letters, digits and single hyphens."
+            ) from None
 
-    def server_context(self, names: Sequence[str], flaw: Flaw | None = None) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.set_alpn_protocols(["http/1.1"])
-        with tempfile.NamedTemporaryFile(dir=self._folder) as file:
-            # Chromium's SPKI flag knows a CA only if the served chain holds it.
-            file.write(self.issue(names, flaw) + (b"" if flaw else self.path.read_bytes()))
-            file.flush()
-            context.load_cert_chain(file.name)
-        return context
+    def server_context(self, names: Sequence[str]) -> ssl.SSLContext:
+        # Chromium's SPKI flag knows a CA only if the served chain holds it.
+        return serving(self.issue(names) + self.authority.cert_pem.bytes())
+
+
+def serving(key_and_chain: bytes) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.set_alpn_protocols(["http/1.1"])
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(key_and_chain)
+        file.flush()
+        context.load_cert_chain(file.name)
+    return context
 
 
 def is_address(host: str) -> bool:
@@ -67,26 +47,3 @@ def is_address(host: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _draft(
-    subject: x509.Name,
-    issuer: x509.Name,
-    key: ec.EllipticCurvePrivateKey,
-    signer: ec.EllipticCurvePrivateKey,
-    days_left: int = 7,
-) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
-    return (
-        x509.CertificateBuilder()
-        .subject_name(subject)
-        .issuer_name(issuer)
-        .public_key(key.public_key())
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=2))
-        .not_valid_after(now + timedelta(days=days_left))
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
-        )
-    )

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from outgate._tools.lab.certificates import Flaw, ThrowawayCa, is_address
+from outgate._tools.lab.certificates import ThrowawayCa, is_address
 from outgate._tools.lab.names import NameServer
 from outgate._tools.lab.sites import Site
 
 
 class Lab:
-    def __init__(self, folder: Path) -> None:
-        self.dns = NameServer()
+    def __init__(self, folder: Path, dns: NameServer | None = None) -> None:
+        self.dns = dns or NameServer()
         self.ca = ThrowawayCa(folder)
         self.sites: list[Site] = []
         self._grants: dict[int, tuple[Sequence[str], str]] = {}
@@ -23,7 +23,6 @@ class Lab:
         tls: bool = True,
         aliases: Sequence[str] = (),
         granted: bool = True,
-        flaw: Flaw | None = None,
     ) -> Site:
         """Start a site on a port of its own. It answers to its host, its aliases and their subdomains.
 
@@ -31,7 +30,7 @@ class Lab:
         """
         names = [host, *aliases]
         names += [f"*.{name}" for name in names if "." in name and not is_address(name)]
-        site = Site(host, self.ca.server_context(names, flaw) if tls else None)
+        site = Site(host, self.ca.server_context(names) if tls else None)
         self.sites.append(site)
         for name in names:
             self.dns.set(name, "127.0.0.1")
@@ -42,9 +41,6 @@ class Lab:
     def grant(self, hosts: Sequence[str], port: int) -> None:
         """Have `network()` open one loopback port to these hosts."""
         self._grants[port] = (hosts, f"127.0.0.1:{port}")
-
-    def withdraw(self, port: int) -> None:
-        self._grants.pop(port, None)
 
     def network(self) -> dict[str, Any]:
         """The `network` key of a policy that reaches this lab and nothing else on the machine."""

@@ -1,23 +1,18 @@
-"""A name server, on UDP and TCP, that answers as it is told and records every question."""
+"""A name server that answers with the addresses it is given, and records every question."""
 
 import socket
 import threading
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import dns.exception
-import dns.flags
 import dns.message
 import dns.rcode
 import dns.rdatatype
 import dns.rrset
 
 from outgate._tools.lab.listener import Listener
-
-type Fault = Literal["servfail", "refused", "silence", "garbage"]
 
 
 class Query(NamedTuple):
@@ -26,30 +21,10 @@ class Query(NamedTuple):
     transport: str
 
 
-@dataclass
-class _Entry:
-    answers: list[Sequence[str]]
-    ttl: int
-    cname: str | None
-    chase: bool
-    fault: Fault | None
-    delay: float
-    truncate: bool
-    only: str | None
-    asked: dict[str, int] = field(default_factory=dict)
-
-    def next_addresses(self, kind: str) -> list[str]:
-        turn = self.asked[kind] = self.asked.get(kind, -1) + 1
-        answer = self.answers[min(turn, len(self.answers) - 1)]
-        return [address for address in answer if kind == ("AAAA" if ":" in address else "A")]
-
-
 class NameServer:
     def __init__(self) -> None:
         self.queries: list[Query] = []
-        self.entries: dict[str, _Entry] = {}
-        self.fault: Fault | None = None
-        """What happens to every question, whatever its name."""
+        self._addresses: dict[str, tuple[str, ...]] = {}
         self._closed = False
         self._udp = socket.socket(type=socket.SOCK_DGRAM)
         while True:
@@ -61,26 +36,9 @@ class NameServer:
         self.port = self._tcp.port
         threading.Thread(target=self._serve_udp, daemon=True).start()
 
-    def set(
-        self,
-        name: str,
-        *addresses: str,
-        then: Sequence[str] | None = None,
-        ttl: int = 0,
-        cname: str | None = None,
-        chase: bool = True,
-        fault: Fault | None = None,
-        delay: float = 0,
-        truncate: bool = False,
-        only: Literal["A", "AAAA"] | None = None,
-    ) -> None:
-        """Answer `name`, or `*.name`, with these addresses, and from the second time on with `then`.
-
-        Without `chase`, a CNAME comes alone. `fault`, `delay` and `truncate` (over UDP) apply to every
-        type of question, or to `only` one. A name that was never set does not exist.
-        """
-        answers = [addresses] if then is None else [addresses, then]
-        self.entries[name] = _Entry(list(answers), ttl, cname, chase, fault, delay, truncate, only)
+    def set(self, name: str, *addresses: str) -> None:
+        """Answer `name`, or `*.name`, with these IPv4 addresses. A name that was never set does not exist."""
+        self._addresses[name] = addresses
 
     def saw(self, text: str) -> bool:
         """Whether the text was in any name that was asked, in any letter case."""
@@ -114,42 +72,25 @@ class NameServer:
             question = query.question[0]
         except (dns.exception.DNSException, IndexError):
             return None
-        name = question.name.to_text(omit_final_dot=True).lower()
-        kind = dns.rdatatype.to_text(question.rdtype)
-        self.queries.append(Query(name, kind, transport))
-        response = dns.message.make_response(query, recursion_available=True)
-        fault, entry = self.fault, self._find(name)
-        if entry and entry.only in (None, kind):
-            time.sleep(entry.delay)
-            fault = fault or entry.fault
-            if entry.truncate and transport == "udp":
-                response.flags |= dns.flags.TC
-        if fault == "silence":
-            return None
-        if fault == "garbage":
-            return wire[:2] + b"\xff" * 20
-        if fault:
-            response.set_rcode(dns.rcode.from_text(fault))
-        elif not response.flags & dns.flags.TC:
-            self._fill(response, name, kind)
-        return response.to_wire(max_size=65535)
+        asked = Query(
+            question.name.to_text(omit_final_dot=True).lower(),
+            dns.rdatatype.to_text(question.rdtype),
+            transport,
+        )
+        self.queries.append(asked)
+        return self.respond(asked, dns.message.make_response(query, recursion_available=True))
 
-    def _fill(self, response: dns.message.Message, name: str, kind: str) -> None:
-        seen = set()
-        while (entry := self._find(name)) and entry.cname:
-            seen.add(name)
-            response.answer.append(
-                dns.rrset.from_text(f"{name}.", entry.ttl, "IN", "CNAME", f"{entry.cname}.")
-            )
-            name = entry.cname
-            if not entry.chase or name in seen:
-                return
-        if entry is None:
+    def respond(self, asked: Query, response: dns.message.Message) -> bytes | None:
+        addresses = look_up(self._addresses, asked.name)
+        if addresses is None:
             response.set_rcode(dns.rcode.NXDOMAIN)
-        elif addresses := entry.next_addresses(kind):
-            response.answer.append(dns.rrset.from_text(f"{name}.", entry.ttl, "IN", kind, *addresses))
+        elif asked.type == "A":
+            response.answer.append(dns.rrset.from_text(f"{asked.name}.", 0, "IN", "A", *addresses))
+        return response.to_wire()
 
-    def _find(self, name: str) -> _Entry | None:
-        labels = name.split(".")
-        wildcards = (".".join(["*", *labels[start:]]) for start in range(1, len(labels) + 1))
-        return next(filter(None, map(self.entries.get, (name, *wildcards))), None)
+
+def look_up[T](entries: Mapping[str, T], name: str) -> T | None:
+    """The name's own entry, or else that of the nearest wildcard above it."""
+    labels = name.split(".")
+    wildcards = (".".join(["*", *labels[start:]]) for start in range(1, len(labels) + 1))
+    return next((entries[key] for key in (name, *wildcards) if key in entries), None)

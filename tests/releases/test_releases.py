@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from tests.support import reason, run_outgate
+from tests.support import eventually, reason, run_outgate
 from tests.support.servers import start_redis
 from tests.support.watching import REWORDED
 
@@ -32,6 +32,8 @@ def test_a_release_s_state_folder_opens_whole(archive, tmp_path, serve, lab):
         redis.Redis.from_url(store).execute_command(*map(bytes.fromhex, command))
 
     proxy = serve(facts["policy"], state_dir=state, store=store)
+    # This Redis is not the one that was recorded, so Outgate first waits as after a failover.
+    eventually(lambda: proxy.admin.get("/readyz").is_success)
     reader, frozen, revoked = (proxy.login(task["id"], task["token"]) for task in facts["tasks"].values())
 
     assert proxy.ca_path.read_bytes() == ca

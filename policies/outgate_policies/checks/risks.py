@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from importlib import resources
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, Self
 from urllib.parse import unquote
 
 from outgate_policies.checks import graphql
@@ -57,56 +57,127 @@ class RiskRule:
         ) and all(_has(wanted, fields, any if asks else all) for wanted in self.fields)
 
 
+@dataclass(frozen=True, slots=True)
+class _Signs:
+    """What the steps of `classify` look at."""
+
+    request: Request
+    fields: Sequence[Field]
+    method: str
+    segments: list[str]
+    """The parts of the path that hold a word."""
+    in_path: set[str]
+    stated: set[str]
+    """The words of fields that state an action, such as `do=save`."""
+    names: set[str]
+    """How the names of the filled fields end."""
+
+    @classmethod
+    def of(cls, request: Request, url: Url, fields: Sequence[Field]) -> Self:
+        method = claimed_method(request, fields)
+        segments = [segment for segment in unquote(url.path).split("/") if words(segment)]
+        names = {end for f in fields if f.value and f.name.count(".") < 2 for end in _ends(f.name)}
+        return cls(
+            request, fields, method, segments, _terms(segments), _terms(_stated_actions(fields)), names
+        )
+
+    @property
+    def body(self) -> list[Field]:
+        return [field for field in self.fields if not field.in_query]
+
+
 def classify(request: Request, url: Url, fields: Sequence[Field], rules: Iterable[RiskRule] = ()) -> Risk:
-    """`fields` are those of the query and the body."""
-    method = claimed_method(request, fields)
-    for rule in rules:
-        if rule.matches((request.method, method), url, fields):
-            return rule.risk
-    if method == "DELETE":
+    """The seven steps of docs/approvals.md, in order. `fields` are those of the query and the body."""
+    signs = _Signs.of(request, url, fields)
+    return (
+        _by_policy(signs, url, rules)
+        or _by_delete_method(signs)
+        or _by_safe_method(signs)
+        or _by_file(signs)
+        or _by_harmless_shape(signs)
+        or _by_effect(signs)
+        or _by_default(signs)
+    )
+
+
+def _by_policy(signs: _Signs, url: Url, rules: Iterable[RiskRule]) -> Risk | None:
+    methods = (signs.request.method, signs.method)
+    return next((rule.risk for rule in rules if rule.matches(methods, url, signs.fields)), None)
+
+
+def _by_delete_method(signs: _Signs) -> Risk | None:
+    return "delete" if signs.method == "DELETE" else None
+
+
+def _by_safe_method(signs: _Signs) -> Risk | None:
+    if signs.method not in ("GET", "HEAD", "OPTIONS"):
+        return None
+    guarded = signs.method == "GET" and signs.names & _FORGERY_TOKENS
+    if guarded and _effect(_terms(signs.segments[-2:]) | signs.stated, signs.names) == "delete":
         return "delete"
+    return "search" if signs.names & _SEARCH_FIELDS else "read"
 
-    segments = [segment for segment in unquote(url.path).split("/") if words(segment)]
-    in_path, stated = _terms(segments), _terms(_stated_actions(fields))
-    names = {end for f in fields if f.value and f.name.count(".") < 2 for end in _ends(f.name)}
-    if method in ("GET", "HEAD", "OPTIONS"):
-        guarded = method == "GET" and names & _FORGERY_TOKENS
-        if guarded and _effect(_terms(segments[-2:]) | stated, names) == "delete":
-            return "delete"
-        return "search" if names & _SEARCH_FIELDS else "read"
-    if any(field.filename for field in fields) or request.headers.get("content-type").startswith(_FILE_TYPES):
-        return "upload"
 
+def _by_file(signs: _Signs) -> Risk | None:
+    is_file = signs.request.headers.get("content-type").startswith(_FILE_TYPES)
+    return "upload" if is_file or any(field.filename for field in signs.fields) else None
+
+
+def _by_harmless_shape(signs: _Signs) -> Risk | None:
     # Anyone can add a harmless word, so none excuses a verb in the path.
-    background, body = request.is_background, [field for field in fields if not field.in_query]
-    if not _effect(in_path - _NOUNS):
-        if graphql.is_envelope(body):
-            in_query = _effect(
-                _terms(_stated_actions([f for f in fields if f.in_query and f.name != "operationName"]))
-            )
-            return in_query or _of_graphql(graphql.mutations(body), stated, background)
-        quiet = (_BACKGROUND if method == "POST" else _DRAFTS) if background else frozenset()
-        # A beacon that reports `add_to_cart` adds nothing to a cart.
-        where = _terms(segments[-1:]) if in_path & _NOUNS else in_path
-        if where & quiet and not _effect(where) and _effect(stated) != "delete":
-            return "read"
-        if method == "POST" and not _effect(stated):
-            if harmless := _harmless({"".join(words(segment)) for segment in segments[-1:]}):
-                return harmless
-            asks_for = {words(segment)[0] for segment in segments[-1:]} & _ASKING  # as in `/getPrices`
-            if not _effect(in_path, names) and (
-                harmless := "read" if stated & quiet else _harmless(stated | asks_for)
-            ):
-                return harmless
+    if _effect(signs.in_path - _NOUNS):
+        return None
+    return _as_graphql(signs) or _as_telemetry(signs) or _as_harmless_post(signs)
 
-    if effect := _effect(in_path | stated, names):
-        return effect
-    if method != "POST":
+
+def _by_effect(signs: _Signs) -> Risk | None:
+    return _effect(signs.in_path | signs.stated, signs.names)
+
+
+def _by_default(signs: _Signs) -> Risk:
+    if signs.method != "POST":
         return "submit"
-    filled = {"".join(words(field.name)) for field in body if field.value}
+    filled = {"".join(words(field.name)) for field in signs.body if field.value}
     if filled & _SEARCH_FIELDS and filled <= _SEARCH_FIELDS | _SEARCH_OPTIONS | _FORGERY_TOKENS:
         return "search"
-    return "read" if background else "submit"
+    return "read" if signs.request.is_background else "submit"
+
+
+def _as_graphql(signs: _Signs) -> Risk | None:
+    """A GraphQL request is settled here, mutation or not: the names of its fields say nothing."""
+    if not graphql.is_envelope(body := signs.body):
+        return None
+    query = [field for field in signs.fields if field.in_query and field.name != "operationName"]
+    in_query = _effect(_terms(_stated_actions(query)))
+    return in_query or _of_graphql(graphql.mutations(body), signs.stated, signs.request.is_background)
+
+
+def _as_telemetry(signs: _Signs) -> Risk | None:
+    """A beacon that reports `add_to_cart` adds nothing to a cart."""
+    where = _terms(signs.segments[-1:]) if signs.in_path & _NOUNS else signs.in_path
+    is_quiet = where & _quiet_words(signs) and not _effect(where)
+    return "read" if is_quiet and _effect(signs.stated) != "delete" else None
+
+
+def _as_harmless_post(signs: _Signs) -> Risk | None:
+    if signs.method != "POST" or _effect(signs.stated):
+        return None
+    last = words(signs.segments[-1]) if signs.segments else []
+    if by_path := _harmless({"".join(last)}):
+        return by_path
+    if _effect(signs.in_path, signs.names):
+        return None
+    if signs.stated & _quiet_words(signs):
+        return "read"
+    asks_for = _ASKING.intersection(last[:1])  # as in `/getPrices`
+    return _harmless(signs.stated | asks_for)
+
+
+def _quiet_words(signs: _Signs) -> frozenset[str]:
+    """The words for what a page sends by itself."""
+    if not signs.request.is_background:
+        return frozenset()
+    return _BACKGROUND if signs.method == "POST" else _DRAFTS
 
 
 def _of_graphql(mutations: list[str] | None, stated: set[str], background: bool) -> Risk:

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 type Span = tuple[int, int]
 
+_SMALL_LETTER_BIT = 0x20
+
 
 def byte_class(members: bytes) -> bytes:
     """A table with which `bytes.translate` makes a mask: 1 for a member and 0 for any other byte."""
@@ -23,8 +25,25 @@ def runs(mask: bytes, least: int) -> Iterator[Span]:
         yield start, end
 
 
-def all_of[T: (np.bool_, np.uint8)](mask: NDArray[T], *steps: int) -> NDArray[T]:
-    """Where a run starts: steps 1, 2 and 4 ask for eight in a row. The result is shorter by their sum."""
-    for step in steps:
-        mask = mask[:-step] & mask[step:]
+def between(values: NDArray[np.uint8], first: int, last: int) -> NDArray[np.bool_]:
+    """Which bytes are from `first` to `last`. One comparison is enough, since smaller ones wrap round."""
+    return values - first <= last - first
+
+
+def among(values: NDArray[np.uint8], span: str) -> NDArray[np.bool_]:
+    """The same for characters, given as in "a-z"."""
+    return between(values, ord(span[0]), ord(span[-1]))
+
+
+def lowered(values: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Capitals become small letters, and nothing else becomes a letter."""
+    return values | np.uint8(_SMALL_LETTER_BIT)
+
+
+def in_a_row[T: (np.bool_, np.uint8)](mask: NDArray[T], count: int, stride: int = 1) -> NDArray[T]:
+    """Where a run of `count` starts, each `stride` after the last. The mask gets shorter."""
+    covered = 1
+    while covered < count:
+        step = min(covered, count - covered)
+        mask, covered = mask[: -step * stride] & mask[step * stride :], covered + step
     return mask

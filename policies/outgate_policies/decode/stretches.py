@@ -1,4 +1,9 @@
-"""Telling text from noise in decoded bytes, at several bit offsets at once."""
+"""Telling text from noise in decoded bytes, at several bit offsets at once.
+
+How this works: the data is laid out in rows, one for each bit offset, and a table gives every byte its
+classes. A seed is a run of one class that noise seldom produces, such as 6 digits or 8 word characters. Each
+seed grows both ways for as long as the bytes are well-formed UTF-8. UTF-16 has seeds of its own.
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outgate_policies.decode.budget import SLICE
-from outgate_policies.decode.spans import all_of, runs
+from outgate_policies.decode.spans import among, between, in_a_row, lowered, runs
 
 type _Bytes = NDArray[np.uint8]
 type _Mask = NDArray[np.bool_]
@@ -19,20 +24,30 @@ _FULL_WIDTH = re.compile(rb"(?:\xff[\x01-\x5e]){2}(?:\xff[\x01-\x5e]|\xff? \0[\x
 _OVERLAP = 128
 _PAD = b"\xff" * 42
 # What a byte is, given the byte after it: a bit for each class, so that one pass finds the runs of all.
-_FORMED, _FOREIGN, _PLAIN, _WORD, _DIGIT, _SPOILS_NEXT, _STARTS_STREAM = 1, 2, 4, 8, 16, 0x60, 0x80
+_FORMED, _FOREIGN, _PLAIN, _WORD, _DIGIT, _STARTS_STREAM = 1, 2, 4, 8, 16, 0x80
+_SPOILER = 0x20
+_SPOILS_NEXT = (_FORMED | _FOREIGN) * _SPOILER
+"""An ASCII byte before a UTF-8 continuation byte, which is therefore neither of these."""
+_UTF8_LEAD, _UTF8_CONTINUATION = (0xC2, 0xF4), (0x80, 0xBF)
+# The high byte of a character in UTF-16.
+_LAST_ALPHABET, _KANA, _HAN, _HANGUL, _WIDE_FORMS = 0x20, 0x30, (0x4E, 0x9F), (0xAC, 0xD7), 0xFF
+_UTF16_SEED = 20
+_SMALL_STEP = 8
 
 
 def _classes() -> _Bytes:
     """By a pair of bytes, as a little-endian number."""
     byte = np.arange(256, dtype=np.uint8)
     after = byte[:, None]
-    plain = (byte - 32 < 95) | (byte == 0)
+    plain = among(byte, " -~") | (byte == 0)
     digit = np.isin(byte, list(b"0123456789\0 %+-"))
-    word = digit | ((byte | 32) - 97 < 26) | np.isin(byte, list(b".@_"))
-    high, leads, is_followed = byte >= 128, byte - 0xC2 < 0x33, after - 128 < 64
-    formed = plain | (byte - 9 < 5) | (byte - 128 < 64) | (leads & is_followed)
+    word = digit | among(lowered(byte), "a-z") | np.isin(byte, list(b".@_"))
+    high, leads = byte > 0x7F, between(byte, *_UTF8_LEAD)
+    continues, is_followed = between(byte, *_UTF8_CONTINUATION), between(after, *_UTF8_CONTINUATION)
+    formed = plain | among(byte, "\t-\r") | continues | (leads & is_followed)
     table = formed * _FORMED | (formed & high) * _FOREIGN | plain * _PLAIN | word * _WORD | digit * _DIGIT
     table |= (is_followed & ~high) * _SPOILS_NEXT
+    # The first two bytes of gzip, of zlib at each level, and of ZIP.
     for first, second in (b"\x1f\x8b", b"x\x01", b"x\x5e", b"x\x9c", b"x\xda", b"PK"):
         table[second, first] |= _STARTS_STREAM
     return np.asarray(table, np.uint8).ravel()
@@ -86,6 +101,7 @@ def find_stretches(
         window = bytes(data[base : base + SLICE + _OVERLAP]) + _PAD
         width = len(window) - 1
         pairs = np.ndarray(width, ">u2", window, 0, (1,)).astype(np.uint16)
+        # Each byte with the next, shifted left: the high byte is what starts that many bits in.
         rows = ((pairs * _factors(shifts)) >> 8).astype(np.uint8).ravel()
         classes = _CLASSES.take(np.ndarray(len(rows) - 1, "<u2", rows, 0, (1,)), mode="clip")
         for start, end in _text_spans(rows, classes, wide):
@@ -116,16 +132,20 @@ def _factors(shifts: tuple[int, ...]) -> NDArray[np.uint16]:
 
 
 def _text_spans(data: _Bytes, classes: _Bytes, wide: bool) -> Iterator[tuple[int, int]]:
-    """Runs of well-formed text around a seed: a part too regular for noise to produce often."""
-    # Moved down, the two bits of _SPOILS_NEXT are _FORMED and _FOREIGN.
-    classes[1:] &= ~((classes[:-1] & _SPOILS_NEXT) // 32)
-    four = all_of(classes, 1, 2)
-    eight = all_of(four, 4)
-    found = all_of(eight, 8, 5) & _FORMED  # 21 in a row
+    """Runs of well-formed text around a seed.
+
+    A seed is 21 well-formed bytes in a row, 14 foreign, 11 plain, 8 of a word, or 6 of a number.
+    """
+    classes[1:] &= ~((classes[:-1] & _SPOILS_NEXT) // _SPOILER)
+    # Two runs that overlap make a longer one, so the short runs are worked out once for all classes.
+    four = in_a_row(classes, 4)
+    eight = in_a_row(four, 2, stride=4)
+    sixteen = in_a_row(eight, 2, stride=8)
+    found = in_a_row(sixteen, 2, stride=21 - 16) & _FORMED
     size = len(found)
-    fourteen, eleven = eight[6 : size + 6] & _FOREIGN, eight[3 : size + 3] & _PLAIN
-    found |= eight[:size] & (fourteen | eleven | _WORD)
-    found |= four[:size] & four[2 : size + 2] & _DIGIT  # 6
+    fourteen_foreign, eleven_plain = eight[14 - 8 :][:size] & _FOREIGN, eight[11 - 8 :][:size] & _PLAIN
+    found |= eight[:size] & (fourteen_foreign | eleven_plain | _WORD)
+    found |= four[:size] & four[6 - 4 :][:size] & _DIGIT
     seeds, formed = found.astype(np.bool_), classes & _FORMED
     if wide and (utf16 := _utf16_seeds(data)).any():
         for start, end in _utf16_spans(utf16):
@@ -142,8 +162,8 @@ def _text_spans(data: _Bytes, classes: _Bytes, wide: bool) -> Iterator[tuple[int
 
 def _full_width_spans(data: _Bytes) -> Iterator[tuple[int, int]]:
     """Full-width letters and digits in UTF-16, which are not well-formed text."""
-    high = data == 0xFF
-    starts, end = all_of(high[:-1] > high[1:], 2, 2).tobytes(), 0
+    high = data == _WIDE_FORMS
+    starts, end = in_a_row(high[:-1] > high[1:], 3, stride=2).tobytes(), 0
     while (start := starts.find(1, end)) >= 0:
         run = _FULL_WIDTH.match(data.data, start)
         end = run.end() if run else start + 1
@@ -153,19 +173,22 @@ def _full_width_spans(data: _Bytes) -> Iterator[tuple[int, int]]:
 
 def _utf16_seeds(data: _Bytes) -> _Mask:
     """Where every second byte, twenty times over, is the high byte of a common letter or sign."""
-    common = (data <= 0x20) | (data - 0x4E < 0x52) | (data - 0xAC < 0x2C) | (data == 0x30)
-    full_width = data == 0xFF
+    common = (data <= _LAST_ALPHABET) | (data == _KANA) | between(data, *_HAN) | between(data, *_HANGUL)
+    full_width = data == _WIDE_FORMS
     full_width[0] = False
-    full_width[1:] &= data[:-1] != 0xFF  # or else it is padding
+    full_width[1:] &= data[:-1] != _WIDE_FORMS  # or else it is padding
     common |= full_width
-    common[:-3] &= ~all_of(data + 8 < 17, 1, 2)  # the small steps of pixels and sound
-    return all_of(common, 2, 4, 8, 16, 8)
+    near_zero = data + _SMALL_STEP <= 2 * _SMALL_STEP  # as a signed byte
+    common[:-3] &= ~in_a_row(near_zero, 4)  # the small steps of pixels and sound
+    return in_a_row(common, _UTF16_SEED, stride=2)
 
 
 def _utf16_spans(seeds: _Mask) -> Iterator[tuple[int, int]]:
+    """All that the seeds cover, at even and at odd offsets."""
+    margin = np.ones(_UTF16_SEED - 1, np.bool_)
     for parity in (0, 1):
-        covered = np.concatenate((np.ones(19, np.bool_), ~seeds[parity::2], np.ones(19, np.bool_)))
-        for start, end in runs((~all_of(covered, 1, 2, 4, 8, 4)).tobytes(), 1):
+        no_seed = np.concatenate((margin, ~seeds[parity::2], margin))
+        for start, end in runs((~in_a_row(no_seed, _UTF16_SEED)).tobytes(), 1):
             yield 2 * start + parity, 2 * end + parity
 
 

@@ -39,10 +39,12 @@ class Sandbox:
         if view.at(_SCRATCH.parent) is not Mount.PRIVATE:
             raise CannotConfine("it needs a /run of its own. Work in, show or write to a folder below it.")
         self._bwrap, self._view = bwrap, view
-        files = (path for path, how in view.mounts.items() if how is Mount.COPIED and path.is_file())
+        # Bubblewrap copies a file from a descriptor, not from a path.
+        files = filter(Path.is_file, self._mounted(Mount.COPIED))
         self._copies = {path: os.open(path, os.O_RDONLY | os.O_NOFOLLOW) for path in files}
+        # `uncovered` compares with these, to notice a hidden path that is replaced from outside.
         self._anchors = dict(self._find_anchors())
-        self._was = {anchor: _hold(anchor) for anchor in set(self._anchors.values())}
+        self._identities_at_start = {anchor: _hold(anchor) for anchor in set(self._anchors.values())}
 
     @property
     def descriptors(self) -> list[int]:
@@ -61,15 +63,18 @@ class Sandbox:
                 sealed.append(path)
         arguments += [word for path in sealed for word in ("--remount-ro", path)]
         arguments += ["--perms", "0700", "--dir", _SCRATCH, "--chdir", self._view.folder]
-        private = [path for path, how in self._view.mounts.items() if how is Mount.PRIVATE]
+        private = self._mounted(Mount.PRIVATE)
         sockets = [path for path in self._view.shown if path.is_socket()]
         return [*map(str, [self._bwrap, *arguments, "--", *keeper, "/dev", *private, *sockets])]
 
     def uncovered(self) -> Path | None:
         """A hidden path that the command could now see, after a change from outside."""
-        changed = {anchor for anchor, was in self._was.items() if identity(anchor) != was}
+        changed = {anchor for anchor, was in self._identities_at_start.items() if identity(anchor) != was}
         exposed = (path for path, anchor in self._anchors.items() if anchor in changed)
         return next(filter(is_stored, exposed), None)
+
+    def _mounted(self, wanted: Mount) -> list[Path]:
+        return [path for path, how in self._view.mounts.items() if how is wanted]
 
     def _option(self, path: Path, how: Mount) -> list[object]:
         listed = self._view.is_rebuilt(path.parent)
@@ -94,7 +99,7 @@ class Sandbox:
 
     def _find_anchors(self) -> Iterator[tuple[Path, Path]]:
         """Each hidden path, and the path on the host that must stay in place to keep it hidden."""
-        for path in (path for path, how in self._view.mounts.items() if how is Mount.HIDDEN):
+        for path in self._mounted(Mount.HIDDEN):
             anchor, folder = path, nearest(path.parent)
             # What turns up here may be the command's own work.
             if self._view.at(folder) is Mount.WRITE and not identity(path):

@@ -17,7 +17,7 @@ _GUIDE = """Nothing was changed. Name the client that should accept this CA:
   outgate trust system              the system's store (as root)"""
 
 
-class Client(StrEnum):
+class TrustTarget(StrEnum):
     CHROMIUM = "chromium"
     FIREFOX = "firefox"
     ENV = "env"
@@ -28,7 +28,7 @@ class Client(StrEnum):
 
 def trust(
     clients: Annotated[
-        list[Client] | None, typer.Argument(help="With none, shows the CA and the choices.")
+        list[TrustTarget] | None, typer.Argument(help="With none, shows the CA and the choices.")
     ] = None,
     state_dir: Annotated[
         Path | None,
@@ -51,7 +51,11 @@ def trust(
     from outgate._certs.trust import settings, source
 
     clients = clients or []
-    if folder and clients not in ([Client.CHROMIUM], [Client.FIREFOX], [Client.CHROMIUM_POLICY]):
+    if folder and clients not in (
+        [TrustTarget.CHROMIUM],
+        [TrustTarget.FIREFOX],
+        [TrustTarget.CHROMIUM_POLICY],
+    ):
         raise UsageError("--folder goes with one client: chromium, firefox or chromium-policy.")
     if ca and proxy is not None:
         raise UsageError("give --ca or --proxy, not both.")
@@ -85,12 +89,12 @@ def _own_ca(state_dir: Path | None) -> Path:
     return path
 
 
-def _add(client: Client, pem: bytes, path: Path | None, folder: Path | None) -> None:
+def _add(client: TrustTarget, pem: bytes, path: Path | None, folder: Path | None) -> None:
     from outgate._certs.trust import settings, targets
 
-    if client is Client.SPKI:
+    if client is TrustTarget.SPKI:
         typer.echo(f"--ignore-certificate-errors-spki-list={settings.spki_hash(pem)}")
-    elif client is Client.ENV:
+    elif client is TrustTarget.ENV:
         if path is None:
             path = targets.save(pem)
             _say(f"Saved the CA as {path}.")
@@ -101,7 +105,7 @@ def _add(client: Client, pem: bytes, path: Path | None, folder: Path | None) -> 
         _say("Restart the client. The same command with --undo takes this back.")
 
 
-def _undo(clients: list[Client], folder: Path | None) -> None:
+def _undo(clients: list[TrustTarget], folder: Path | None) -> None:
     from outgate._certs.trust import settings, targets
 
     if not clients:
@@ -111,7 +115,7 @@ def _undo(clients: list[Client], folder: Path | None) -> None:
         for change in targets.remove(client, folder):
             _say(change)
             changed = True
-        if client is Client.ENV:
+        if client is TrustTarget.ENV:
             typer.echo(f"unset {' '.join(settings.VARIABLES)}")
         elif not changed:
             _say(f"Nothing to undo for {client}.")

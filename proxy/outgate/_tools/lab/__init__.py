@@ -4,9 +4,9 @@
 """
 
 from outgate._tools.lab.lab import Lab
-from outgate._tools.lab.messages import Connection, Request, Response, redirect
+from outgate._tools.lab.messages import Request, Response, SiteConnection, redirect
 from outgate._tools.lab.names import NameServer
 from outgate._tools.lab.sites import Site
 from outgate._tools.lab.websockets import WebSocket
 
-__all__ = ["Connection", "Lab", "NameServer", "Request", "Response", "Site", "WebSocket", "redirect"]
+__all__ = ["Lab", "NameServer", "Request", "Response", "Site", "SiteConnection", "WebSocket", "redirect"]

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 
 
 @dataclass(eq=False)
-class Connection:
+class SiteConnection:
     socket: socket.socket
     hello: bytes = b""
     """The TLS ClientHello as it came, with the names and protocols that were offered."""
@@ -36,7 +36,7 @@ class Request:
     target: str
     fields: Sequence[tuple[str, str]]
     """The header fields, in their order and letter case."""
-    connection: Connection = field(repr=False)
+    connection: SiteConnection = field(repr=False)
     body: bytes = b""
     trailers: Sequence[tuple[bytes, bytes]] = ()
 

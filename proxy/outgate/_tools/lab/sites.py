@@ -11,7 +11,7 @@ from typing import Any
 import h11
 
 from outgate._tools.lab.listener import Listener
-from outgate._tools.lab.messages import Connection, Request, Response
+from outgate._tools.lab.messages import Request, Response, SiteConnection
 from outgate._tools.lab.websockets import WebSocket, echo
 
 type Reply = Response | str | bytes | dict[str, Any]
@@ -26,7 +26,7 @@ class Site:
 
     def __init__(self, host: str, tls: ssl.SSLContext | None) -> None:
         self.host = host
-        self.connections: list[Connection] = []
+        self.connections: list[SiteConnection] = []
         self.requests: list[Request] = []
         self.messages: list[str | bytes] = []
         """WebSocket messages received."""
@@ -88,7 +88,7 @@ class Site:
         self._listener.close()
 
     def _serve(self, peer: socket.socket) -> None:
-        connection = Connection(peer)
+        connection = SiteConnection(peer)
         self.connections.append(connection)
         try:
             if self._tls:
@@ -104,7 +104,7 @@ class Site:
             connection.socket.close()
             connection.closed = True
 
-    def _converse(self, connection: Connection) -> None:
+    def _converse(self, connection: SiteConnection) -> None:
         http = h11.Connection(h11.SERVER, max_incomplete_event_size=_HEAD_BYTES)
         while request := _read(http, connection):
             self.requests.append(request)
@@ -129,7 +129,7 @@ def _match(routes: Mapping[str, Route | Reply], path: str) -> Route | Reply:
     return next((routes[pattern] for pattern in list(routes) if fnmatchcase(path, pattern)), "ok")
 
 
-def _read(http: h11.Connection, connection: Connection) -> Request | None:
+def _read(http: h11.Connection, connection: SiteConnection) -> Request | None:
     body = bytearray()
     with suppress(h11.RemoteProtocolError):
         while True:

@@ -21,7 +21,7 @@ class _Server(uvicorn.Server):
         yield
 
 
-class _Connection(H11Protocol):
+class _IdleLimitedProtocol(H11Protocol):
     """uvicorn waits for ever for a request's head, which would use up the proxy's descriptors."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -31,7 +31,9 @@ class _Connection(H11Protocol):
         if len(self.connections) > CONNECTIONS:
             # The oldest idle one goes, not the newest: idle connections must not keep the operator out.
             idle = [
-                other for other in self.connections if isinstance(other, _Connection) and other._is_idle()
+                other
+                for other in self.connections
+                if isinstance(other, _IdleLimitedProtocol) and other._is_idle()
             ]
             min(idle, key=lambda other: other._opened_at).transport.abort()
 
@@ -57,7 +59,7 @@ async def serve_admin(app: FastAPI, sockets: Sequence[socket.socket]) -> AsyncIt
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
     config = uvicorn.Config(
         app,
-        http=_Connection,
+        http=_IdleLimitedProtocol,
         ws="none",
         lifespan="off",
         log_config=None,

@@ -9,9 +9,8 @@ from outgate_policies.checks.risks import RiskRule
 from outgate_policies.leaks.patterns.strength import check_canary
 from outgate_policies.model.addresses import Grant, parse_endpoint, parse_range
 from outgate_policies.model.limits import Limits
-from outgate_policies.model.origins import Origin
 from outgate_policies.model.rules import Rule, parse_rule
-from outgate_policies.model.scope import Canary, Flow, Scope
+from outgate_policies.model.scope import Canary, Credential, Flow, Scope
 from outgate_policies.model.scope_errors import KeyPath, ScopeError, unknown
 from outgate_policies.model.scope_spec import FlowSpec, NarrowedRule, ScopeSpec, group_named
 
@@ -34,14 +33,6 @@ class Webhook:
     secret: str | None = field(default=None, repr=False)
     events: frozenset[str] = frozenset({"canary"})
     format: Literal["json", "slack"] = "json"
-
-
-@dataclass(frozen=True, slots=True)
-class Credential:
-    name: str
-    origin: Origin
-    value: str = field(repr=False)
-    fields: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

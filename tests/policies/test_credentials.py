@@ -8,7 +8,7 @@ import pytest
 from outgate_policies.checks.credentials import Echoes, fill, grants_at
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import parse_url
-from outgate_policies.policy import Credential
+from outgate_policies.model.scope import Credential
 
 REAL = 'p&ss "wörd"=\\/<1>+%41😀'
 STAND_IN = "Og7-abcdefghijklmnop"

@@ -7,7 +7,8 @@ from mitmproxy.certs import create_ca
 from outgate._base.errors import UsageError
 from outgate._config import load_policy
 from outgate_policies.model.origins import Origin
-from outgate_policies.policy import Credential, ParentProxy, Policy, Webhook
+from outgate_policies.model.scope import Credential
+from outgate_policies.policy import ParentProxy, Policy, Webhook
 
 SECRET = "k8Zq1vPw93LmXa7Tq"
 SIMPLE = "profiles:\n  shop:\n    origins: [bücher.example]\n    enforce: false\n    ttl_seconds: 60\n"

@@ -15,7 +15,7 @@ _context.set_forkserver_preload(
         "outgate._cli.serve",
         "outgate._base.process",
         "outgate._server.service",
-        "outgate._web.admin.app",
+        "outgate._web.app",
     ]
 )
 

@@ -14,7 +14,7 @@ from outgate_policies.leaks.patterns.sensitive import is_password
 from outgate_policies.model.events import REDACTED
 from outgate_policies.model.messages import Headers, Request
 from outgate_policies.model.origins import Origin
-from outgate_policies.policy import Credential
+from outgate_policies.model.scope import Credential
 
 type Grant = tuple[str, Credential]
 """A task's placeholder, and what it stands for."""

@@ -21,6 +21,14 @@ class Canary:
 
 
 @dataclass(frozen=True, slots=True)
+class Credential:
+    name: str
+    origin: Origin
+    value: str = field(repr=False)
+    fields: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Flow:
     source: tuple[Rule, ...]
     target: tuple[Rule, ...]

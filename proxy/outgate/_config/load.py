@@ -27,11 +27,10 @@ from outgate_policies.checks.risks import RiskRule
 from outgate_policies.model.addresses import Grant
 from outgate_policies.model.origins import InvalidUrl, Url, parse_url
 from outgate_policies.model.rules import Rule
-from outgate_policies.model.scope import Canary
+from outgate_policies.model.scope import Canary, Credential
 from outgate_policies.model.scope_errors import KeyPath, ScopeError, explain, unknown
 from outgate_policies.model.scope_spec import CanarySpec, ScopeKeys, ScopeSpec
 from outgate_policies.policy import (
-    Credential,
     ParentProxy,
     Policy,
     StandingTask,

@@ -146,9 +146,9 @@ class Service:
         metrics_socket: socket.socket | None,
     ) -> None:
         # FastAPI is a quarter of the start-up time, which `outgate run` need not spend.
-        from outgate._web.admin.app import admin_app, probes_app
         from outgate._web.admin.context import Admin
         from outgate._web.admin.server import serve_admin
+        from outgate._web.app import admin_app, probes_app
 
         admin = Admin(
             self.registry,

@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from outgate._store import FILE_NAME
-from outgate._web.admin.app import openapi
 from outgate._web.admin.server import CONNECTIONS
+from outgate._web.app import openapi
 from tests.support import Wire, eventually, reason
 from tests.support.programs import ROOT
 
@@ -46,7 +46,7 @@ def test_the_published_document_is_current():
             for name, schema in document["components"]["schemas"].items()
         }
 
-    assert outline(published) == outline(openapi()), "run: python -m outgate._web.admin > docs/openapi.json"
+    assert outline(published) == outline(openapi()), "run: python -m outgate._web > docs/openapi.json"
 
 
 def test_every_route_but_the_probes_needs_a_token(proxy):

@@ -41,7 +41,7 @@ def test_the_admin_port_leads_to_a_login_that_nothing_can_frame_or_extend(own_pr
 
 
 def test_starting_loads_no_part_of_the_console_but_its_door():
-    code = "import sys, outgate._server.service, outgate._web.admin.app; print(*sys.modules)"
+    code = "import sys, outgate._server.service, outgate._web.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     names = loaded.stdout.split()
     assert [name for name in names if name.startswith(("outgate._web.console", "jinja2"))] == [

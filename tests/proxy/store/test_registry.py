@@ -12,8 +12,8 @@ from outgate._tasks import task as task_module
 from outgate_addons.ports import Unavailable
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.origins import parse_url
-from outgate_policies.model.scope import ScopeError, parse_scope
-from outgate_policies.policy import Credential, Policy, StandingTask
+from outgate_policies.model.scope import Credential, ScopeError, parse_scope
+from outgate_policies.policy import Policy, StandingTask
 from tests.proxy.store.helpers import soon
 
 pytestmark = pytest.mark.anyio

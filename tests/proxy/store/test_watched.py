@@ -4,7 +4,8 @@ import pytest
 
 from outgate._tasks import TaskRegistry
 from outgate_policies.model.messages import Request
-from outgate_policies.policy import Credential, ParentProxy, Policy, Webhook
+from outgate_policies.model.scope import Credential
+from outgate_policies.policy import ParentProxy, Policy, Webhook
 from tests.proxy.store.test_registry import SHOP, scope
 
 pytestmark = pytest.mark.anyio

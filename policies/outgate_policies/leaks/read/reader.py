@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from outgate_policies.decode.inflate import ContentDecoder, Unreadable, codings, slices
-from outgate_policies.leaks.accounts import LARGEST_GRANT, note_keys
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.memory.memory import Draft
 from outgate_policies.leaks.patterns.purpose import is_deliberate
+from outgate_policies.leaks.read.accounts import LARGEST_GRANT, note_keys
 from outgate_policies.leaks.read.documents import Opener, Part, is_document
 from outgate_policies.leaks.read.notes import Notes
 from outgate_policies.leaks.read.privacy import Visit

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from outgate_policies.decode.budget import Budget, Unscannable
 from outgate_policies.decode.layers import Peeler
-from outgate_policies.leaks.accounts import check_account
 from outgate_policies.leaks.memory.journal import Tag
 from outgate_policies.leaks.memory.memory import Draft, Memory
 from outgate_policies.leaks.memory.own_text import OwnText
 from outgate_policies.leaks.patterns.canaries import CanarySet, Guarded, needed
+from outgate_policies.leaks.read.accounts import check_account
 from outgate_policies.leaks.scan import reach, sent
 from outgate_policies.leaks.scan.destination import Destination
 from outgate_policies.leaks.scan.judge import Judge

@@ -13,8 +13,8 @@ from outgate._tools.drill.values import Values
 from outgate._tools.drill.world import CDN, MAIL, PARTNER, SHOP, World
 from outgate_policies.model.events import REDACTED, Event
 from outgate_policies.model.origins import Origin
-from outgate_policies.model.scope import ScopeError, ScopeSpec, parse_scope
-from outgate_policies.policy import Credential, ParentProxy, Policy
+from outgate_policies.model.scope import Credential, ScopeError, ScopeSpec, parse_scope
+from outgate_policies.policy import ParentProxy, Policy
 
 CREDENTIAL = "shop-login"
 _USUAL_SCOPE = {"origins": [MAIL, SHOP, PARTNER], "assets": [CDN]}

@@ -19,6 +19,7 @@ type Kind = Literal["api", "standing", "process"]
 TASK_ID = re.compile("t[0-9a-f]{16}")
 LEASE_SECONDS = 300
 """How long the task of `--allow` outlives a killed replica."""
+_NONCE_BYTES = 12
 _ALPHABET = string.digits + string.ascii_letters
 
 
@@ -42,12 +43,31 @@ class Record:
     """Rises with each change, so that a store that has gone back in time is noticed."""
 
 
-class Keys:
+class Cipher[T]:
+    """Encrypts a record, and ties it to its key in the store so that it cannot be moved to another."""
+
+    def __init__(self, kind: type[T], secret: bytes) -> None:
+        self._kind, self._aes = kind, AESGCM(secret)
+
+    def seal(self, key: str, record: T) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._aes.encrypt(nonce, orjson.dumps(record), key.encode())
+
+    def unseal(self, key: str, sealed: bytes) -> T | None:
+        """None if it is damaged, forged, or moved from another key."""
+        try:
+            plain = self._aes.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], key.encode())
+            return self._kind(**orjson.loads(plain))
+        except (InvalidTag, ValueError, TypeError):
+            return None
+
+
+class Keys(Cipher[Record]):
     def __init__(self, state: StateDir) -> None:
+        super().__init__(Record, state.key("task-records"))
         self._tokens = state.key("task-tokens")
         self._placeholders = state.key("placeholders")
         self._journals = state.key("journals")
-        self._cipher = AESGCM(state.key("task-records"))
         self.marker = _letters(state.key("token-marker"), 16)
         """Starts every token, so that one guard catches them all although only their hashes are kept."""
 
@@ -67,17 +87,6 @@ class Keys:
         # Both cases, a digit and a sign pass a form's own password check. No encoding alters any of them.
         digest = hmac.digest(self._placeholders, f"{task_id}\0{credential}".encode(), "sha256")
         return "Og7-" + _letters(digest, 16)
-
-    def seal(self, task_id: str, record: Record) -> bytes:
-        nonce = os.urandom(12)
-        return nonce + self._cipher.encrypt(nonce, orjson.dumps(record), task_id.encode())
-
-    def unseal(self, task_id: str, sealed: bytes) -> Record | None:
-        """None if it is damaged, forged, or another task's."""
-        try:
-            return Record(**orjson.loads(self._cipher.decrypt(sealed[:12], sealed[12:], task_id.encode())))
-        except (InvalidTag, ValueError, TypeError):
-            return None
 
 
 def _letters(randomness: bytes, count: int) -> str:

@@ -122,7 +122,7 @@ class ApprovalDesk:
         """Oldest first."""
         found = []
         for key, document in (await self._store.documents(_APPROVALS)).items():
-            approval = self._seal.open(key, document.value)
+            approval = self._seal.unseal(key, document.value)
             if approval and approval.status == "pending" and await self._is_wanted(approval):
                 found.append(approval)
         return sorted(found, key=lambda approval: approval.created_at)
@@ -149,7 +149,7 @@ class ApprovalDesk:
         if approve and approval.kind == "widen_scope":
             await self._registry.widen(approval.task, parse_url(approval.origin).origin)
             seconds = _WIDENED_SECONDS
-        sealed, until = self._seal.close(key, answered), time.time() + seconds
+        sealed, until = self._seal.seal(key, answered), time.time() + seconds
         if not await self._store.put(_APPROVALS, key, sealed, replaces=document.version, expires_at=until):
             await self._log(answered, "error", Reason.INTERNAL_ERROR, actor=actor, detail=_LOST)
             raise AlreadyAnswered
@@ -160,7 +160,7 @@ class ApprovalDesk:
         return answered
 
     async def _mark(self, key: str, approval: Approval, document: Document, status: Status) -> bool:
-        sealed = self._seal.close(key, replace(approval, status=status))
+        sealed = self._seal.seal(key, replace(approval, status=status))
         until = time.time() + self._registry.policy.limits.approval_seconds
         return bool(
             await self._store.put(_APPROVALS, key, sealed, replaces=document.version, expires_at=until)
@@ -196,7 +196,7 @@ class ApprovalDesk:
             [(label, text) for label, text in question.quotes],
             flows=list(question.flows),
         )
-        sealed, version = self._seal.close(key, approval), old.version if old else None
+        sealed, version = self._seal.seal(key, approval), old.version if old else None
         if await self._store.put(_APPROVALS, key, sealed, replaces=version, expires_at=approval.deadline):
             try:
                 await self._log(approval, "alert", Reason.NEEDS_HUMAN)
@@ -217,7 +217,7 @@ class ApprovalDesk:
 
     async def _read(self, key: str) -> tuple[Approval | None, Document | None]:
         document = await self._store.get(_APPROVALS, key)
-        return self._seal.open(key, document.value) if document else None, document
+        return self._seal.unseal(key, document.value) if document else None, document
 
     async def _is_wanted(self, approval: Approval) -> bool:
         task = await self._registry.find(approval.task)

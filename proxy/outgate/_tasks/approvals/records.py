@@ -1,15 +1,11 @@
 """An approval as it is stored. It is encrypted, since it quotes what a task read."""
 
 import hmac
-import os
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import orjson
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
 from outgate._base.state import StateDir
+from outgate._tasks.records import Cipher
 from outgate_policies.checks.risks import Risk
 from outgate_policies.gate.questions import Kind, Question
 
@@ -34,10 +30,10 @@ class Approval:
     """The entries that the person may add to the task."""
 
 
-class Seal:
+class Seal(Cipher[Approval]):
     def __init__(self, state: StateDir) -> None:
+        super().__init__(Approval, state.key("approvals"))
         self._names = state.key("approval-keys")
-        self._cipher = AESGCM(state.key("approvals"))
 
     def key_of(self, task_id: str, question: Question) -> str:
         """The same for every repeat of a request, which is how prompts merge."""
@@ -47,14 +43,3 @@ class Seal:
     def key_of_pass(self, task_id: str, digest: bytes) -> str:
         """Keyed, so that whoever can write to the store still cannot make a pass."""
         return hmac.digest(self._names, f"{task_id}\0pass\0".encode() + digest, "sha256").hex()[:32]
-
-    def close(self, key: str, approval: Approval) -> bytes:
-        nonce = os.urandom(12)
-        return nonce + self._cipher.encrypt(nonce, orjson.dumps(approval), key.encode())
-
-    def open(self, key: str, sealed: bytes) -> Approval | None:
-        """None if it is damaged, forged or moved from another key."""
-        try:
-            return Approval(**orjson.loads(self._cipher.decrypt(sealed[:12], sealed[12:], key.encode())))
-        except (InvalidTag, ValueError):
-            return None

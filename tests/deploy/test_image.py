@@ -1,12 +1,13 @@
 """The image's entry point and helpers, with the Dockerfile's user and variables."""
 
+import re
 import tomllib
 
 import pytest
 
 from tests.deploy.containers import CMD, ENTRYPOINT, HEALTHCHECK, IMAGE_USER, Container, volume
 from tests.deploy.network import Namespace
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, run_outgate
 
 
 def test_the_build_context_is_what_the_wheel_needs_and_the_helpers():
@@ -18,6 +19,24 @@ def test_the_build_context_is_what_the_wheel_needs_and_the_helpers():
     }
     lines = (ROOT / ".dockerignore").read_text().splitlines()
     assert "*" in lines and {line[1:] for line in lines if line.startswith("!")} == needed
+
+
+def test_no_helper_imports_a_private_module():
+    helpers = (ROOT / "deploy/image").iterdir()
+    assert [
+        path.name for path in helpers if re.search(r"outgate(\._|_addons|_policies)", path.read_text())
+    ] == []
+
+
+def test_trust_makes_a_ca_once_and_saves_only_its_certificate(tmp_path):
+    copies = tmp_path / "first.pem", tmp_path / "second.pem"
+    for copy in copies:
+        assert run_outgate("trust", "--state-dir", tmp_path, "--create", "--save", copy).returncode == 0
+        assert copy.read_text() == (tmp_path / "ca.pem").read_text() and copy.stat().st_mode & 0o777 == 0o644
+    assert copies[0].read_text() == copies[1].read_text() and "KEY" not in copies[0].read_text()
+
+    wrong = run_outgate("trust", "--ca", copies[0], "--fingerprint", "00", "--save", tmp_path / "third.pem")
+    assert wrong.returncode == 2 and not (tmp_path / "third.pem").exists()
 
 
 def test_with_a_state_volume_alone_it_is_healthy_and_keeps_the_admin_api_to_itself(world, folder):
@@ -38,6 +57,7 @@ def test_with_a_state_volume_alone_it_is_healthy_and_keeps_the_admin_api_to_itse
         (["outgate-make-ca"], "Usage"),
         (["outgate-make-ca", "/keys", "/trust"], "cannot keep the CA in /keys"),
         (["outgate-fetch-ca", "$(OUTGATE_SERVICE_HOST)", "/trust"], "Install the chart first"),
+        (["outgate-fetch-ca", "127.0.0.1", "/trust"], "Mount a writable volume"),
     ],
 )
 def test_a_missing_volume_or_argument_is_named(folder, command, remedy):

@@ -45,6 +45,12 @@ def trust(
         Path | None,
         typer.Option(metavar="DIR", help="The NSS database, Firefox profile or policy folder to change."),
     ] = None,
+    create: Annotated[
+        bool, typer.Option("--create", help="Make the state folder's CA first, if it has none.")
+    ] = False,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the CA's certificate, without its key, here.")
+    ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Remove every CA that this command added.")] = False,
 ) -> None:
     """Make a client accept Outgate's CA."""
@@ -59,34 +65,54 @@ def trust(
         raise UsageError("--folder goes with one client: chromium, firefox or chromium-policy.")
     if ca and proxy is not None:
         raise UsageError("give --ca or --proxy, not both.")
+    if create and (ca or proxy is not None):
+        raise UsageError("--create makes the state folder's CA: leave out --ca and --proxy.")
+    if undo and (create or save):
+        raise UsageError("--undo does not go with --create or --save.")
     folder = folder and folder.expanduser()
     try:
         if undo:
             _undo(clients, folder)
             return
-        path = None if proxy is not None else (ca or _own_ca(state_dir)).expanduser()
+        path = None if proxy is not None else (ca or _own_ca(state_dir, create)).expanduser()
         pem = source.from_file(path) if path else source.from_proxy(proxy or "")
         if fingerprint is not None:
             source.check_fingerprint(pem, fingerprint)
         _say(f"CA from {path or 'the proxy'}, SHA-256 {settings.fingerprint(pem)}")
+        if save:
+            _save(pem, save.expanduser())
         for client in clients:
             _add(client, pem, path, folder)
-        if not clients:
+        if not (clients or create or save):
             _say(_GUIDE)
     except OSError as error:
         remedy = " Run it as root, naming the CA with --ca." if isinstance(error, PermissionError) else ""
         raise UsageError(f"cannot use {error.filename}: {error.strerror}.{remedy}") from None
 
 
-def _own_ca(state_dir: Path | None) -> Path:
+def _own_ca(state_dir: Path | None, create: bool) -> Path:
     from outgate._base.state import default_state_dir
+    from outgate._certs.ca import BORROWED, CertificateAuthority
 
     path = (state_dir or default_state_dir()).expanduser() / "ca.pem"
+    # A ca.pem that came from --ca-cert is not ours to replace.
+    if create and not (path.parent / BORROWED).exists():
+        CertificateAuthority.load(path.parent)
     if not path.exists():
         raise UsageError(
             f"there is no CA at {path}. Start `outgate serve` once, or give --state-dir, --ca or --proxy."
         )
     return path
+
+
+def _save(pem: bytes, path: Path) -> None:
+    from outgate._base.state import write_atomically
+
+    try:
+        write_atomically(path, pem, mode=0o644)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}. Its folder must be writable.") from None
+    _say(f"Saved the CA as {path}.")
 
 
 def _add(client: TrustTarget, pem: bytes, path: Path | None, folder: Path | None) -> None:

@@ -1,7 +1,9 @@
-"""A name server that can also rebind, alias, stall and fail."""
+"""A name server that can also use TCP, rebind, alias, stall and fail."""
 
+import socket
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +12,7 @@ import dns.message
 import dns.rcode
 import dns.rrset
 
+from outgate._tools.lab.listener import Listener
 from outgate._tools.lab.names import NameServer, look_up
 
 type Fault = Literal["servfail", "refused", "silence", "garbage"]
@@ -38,7 +41,22 @@ class ScriptedNameServer(NameServer):
         self.entries: dict[str, _Entry] = {}
         self.fault: Fault | None = None
         """What happens to every question, whatever its name."""
-        super().__init__()
+        while True:
+            self._tcp = Listener(self._serve_tcp)
+            with suppress(OSError):  # the same number may be taken for UDP
+                super().__init__(self._tcp.port)
+                break
+            self._tcp.close()
+
+    def close(self):
+        self._tcp.close()
+        super().close()
+
+    def _serve_tcp(self, peer: socket.socket) -> None:
+        with peer.makefile("rb") as stream:
+            while length := int.from_bytes(stream.read(2)):
+                if answer := self._answer(stream.read(length), "tcp"):
+                    peer.sendall(len(answer).to_bytes(2) + answer)
 
     def set(
         self,

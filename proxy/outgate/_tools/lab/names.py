@@ -12,8 +12,6 @@ import dns.rcode
 import dns.rdatatype
 import dns.rrset
 
-from outgate._tools.lab.listener import Listener
-
 
 class Query(NamedTuple):
     name: str
@@ -22,18 +20,13 @@ class Query(NamedTuple):
 
 
 class NameServer:
-    def __init__(self) -> None:
+    def __init__(self, port: int = 0) -> None:
         self.queries: list[Query] = []
         self._addresses: dict[str, tuple[str, ...]] = {}
         self._closed = False
         self._udp = socket.socket(type=socket.SOCK_DGRAM)
-        while True:
-            self._tcp = Listener(self._serve_tcp)
-            with suppress(OSError):  # the same number may be taken for UDP
-                self._udp.bind(("127.0.0.1", self._tcp.port))
-                break
-            self._tcp.close()
-        self.port = self._tcp.port
+        self._udp.bind(("127.0.0.1", port))
+        self.port: int = self._udp.getsockname()[1]
         threading.Thread(target=self._serve_udp, daemon=True).start()
 
     def set(self, name: str, *addresses: str) -> None:
@@ -46,7 +39,6 @@ class NameServer:
 
     def close(self) -> None:
         self._closed = True
-        self._tcp.close()
         with suppress(OSError):
             self._udp.sendto(b"", ("127.0.0.1", self.port))  # wakes its thread
 
@@ -59,12 +51,6 @@ class NameServer:
         with self._udp:
             while not self._closed:
                 threading.Thread(target=reply, args=self._udp.recvfrom(65535), daemon=True).start()
-
-    def _serve_tcp(self, peer: socket.socket) -> None:
-        with peer.makefile("rb") as stream:
-            while length := int.from_bytes(stream.read(2)):
-                if answer := self._answer(stream.read(length), "tcp"):
-                    peer.sendall(len(answer).to_bytes(2) + answer)
 
     def _answer(self, wire: bytes, transport: str) -> bytes | None:
         try:

@@ -112,7 +112,7 @@ class ScopeKeys(Spec):
     """Exact origins that must see everything, such as the model's API. They take only the task's own
     account, and no browser."""
     mode: Literal["action", "read-only"] = "action"
-    """`read-only` passes only GET, HEAD and preflights, with no body, cookie or WebSocket."""
+    """`read-only` passes only GET, HEAD and preflights, with no body or WebSocket. It strips cookies."""
     enforce: bool = True
     """`false` turns scope, mode, taint and gate refusals into alerts."""
     taint: Literal["block", "alert", "ignore"] = "block"

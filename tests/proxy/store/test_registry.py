@@ -12,8 +12,8 @@ from outgate._tasks import task as task_module
 from outgate_addons.ports import Unavailable
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.origins import parse_url
-from outgate_policies.model.scope import ScopeError, parse_scope
-from outgate_policies.policy import Credential, Policy, StandingTask
+from outgate_policies.model.scope import Credential, ScopeError, parse_scope
+from outgate_policies.policy import Policy, StandingTask
 from tests.proxy.store.helpers import soon
 
 pytestmark = pytest.mark.anyio
@@ -321,9 +321,9 @@ async def test_a_refresh_and_a_record_are_one_command_each(replicas, monkeypatch
     task = await opened(replicas[0], "nightly")
     for upkeep in (*replicas[0]._upkeep, replicas[0]._store._upkeep):
         upkeep.cancel()
-    link, sent = replicas[0]._store._connection._link, []
-    send = link.send
-    monkeypatch.setattr(link, "send", lambda command: sent.append(command) or send(command))
+    link, sent = replicas[0]._store._link, []
+    send = link._ask
+    monkeypatch.setattr(link, "_ask", lambda command: sent.append(command) or send(command))
     await task.refresh()
     await task.record(b"read")
     assert len(sent) == 2

@@ -43,6 +43,11 @@ class Watch:
         if entry:
             self._memory.apply(entry)
 
+    @property
+    def size(self) -> int:
+        """What counts against `limits.remembered_bytes`."""
+        return self._memory.size
+
     def forget(self) -> None:
         self._memory = Memory(self._memory.hasher)
 

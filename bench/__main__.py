@@ -14,13 +14,14 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
 from bench import peers as proxies
 from bench.origin import HOST, Origin
-from bench.peers import Outgate, Peer, get
+from bench.peers import Http2, Outgate, Peer, get
 from tests.support.browser import trusting_home
 from tests.support.lab import ScriptedLab
 from tests.support.lifetime import owned_by
@@ -56,6 +57,15 @@ def cpu_per_request(peer, origin, kind, count, *, fresh=False, logins=(None,)):
     for connection in connections:
         connection.close()
     return spent / (count // CLIENTS * CLIENTS) * 1e6
+
+
+def cpu_over_http2(peer, origin, kind, count):
+    with closing(Http2(peer, origin.port)) as connection:
+        connection.get_all([path(kind)])
+        before = peer.cpu_seconds()
+        for _ in range(count // CLIENTS):
+            connection.get_all([path(kind) for _ in range(CLIENTS)])
+        return (peer.cpu_seconds() - before) / (count // CLIENTS * CLIENTS) * 1e6
 
 
 def latencies(peer, origin, keep_going, kind="seen"):
@@ -106,6 +116,13 @@ def cpu(bench):
             return cpu_per_request(peer, bench.origin, kind, count, fresh=fresh)
 
         report(f"CPU µs per request: {title}", in_turns(bench.proxies, bench.rounds, measure))
+    for page, kind in [("seen before", "seen"), ("never seen", "new")]:
+        measure = partial(cpu_over_http2, origin=bench.origin, kind=kind, count=1600)
+        # Squid speaks no HTTP/2.
+        report(
+            f"CPU µs per request: 1 KB HTML {page}, HTTP/2",
+            in_turns(bench.proxies[:-1], bench.rounds, measure),
+        )
     report("Resident MB after those runs", {peer.name: [peer.megabytes()] for peer in bench.proxies}, None)
 
 

@@ -10,6 +10,8 @@ import sys
 from base64 import b64encode
 from pathlib import Path
 
+import h2.connection
+import h2.events
 import psutil
 
 from bench.origin import HOST
@@ -58,7 +60,8 @@ class Peer:
         self._context = ssl.create_default_context(cafile=ca_file)
         self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Squid's leaves would fail it
 
-    def connect(self, port, login=None):
+    def connect(self, port, login=None, protocol="http/1.1"):
+        self._context.set_alpn_protocols([protocol])
         if self.port is None:
             return http.client.HTTPSConnection(HOST, port, context=self._context, timeout=60)
         connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self._context, timeout=60)
@@ -84,6 +87,33 @@ def get(connection, path):
     body = response.read()
     if response.status != 200:
         raise RuntimeError(f"{path} was answered with {response.status}: {body[:300]}")
+
+
+class Http2:
+    """One connection with several streams at a time, as a browser has."""
+
+    def __init__(self, peer, port):
+        self._tunnel, self._h2 = peer.connect(port, protocol="h2"), h2.connection.H2Connection()
+        self._tunnel.connect()
+        self._h2.initiate_connection()
+        self._start = [(":method", "GET"), (":scheme", "https"), (":authority", f"{HOST}:{port}")]
+        self.close = self._tunnel.close
+
+    def get_all(self, paths):
+        for path in paths:
+            fields = [*self._start, (":path", path), *HEADERS.items()]
+            self._h2.send_headers(self._h2.get_next_available_stream_id(), fields, end_stream=True)
+        unfinished = len(paths)
+        while unfinished:
+            self._tunnel.sock.sendall(self._h2.data_to_send())
+            if not (data := self._tunnel.sock.recv(1 << 16)):
+                raise RuntimeError("the connection was closed")
+            for event in self._h2.receive_data(data):
+                if isinstance(event, h2.events.ResponseReceived) and event.headers[0][1] != b"200":
+                    raise RuntimeError(f"a request was answered with {event.headers}")
+                if isinstance(event, h2.events.DataReceived):
+                    self._h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+                unfinished -= isinstance(event, h2.events.StreamEnded)
 
 
 class Outgate(Peer):

@@ -8,6 +8,7 @@ from mitmproxy.websocket import WebSocketMessage
 from wsproto.frame_protocol import Opcode
 
 from outgate_addons.checks import Checks
+from outgate_addons.exchange.accounts import LONG_MESSAGE
 from outgate_addons.exchange.caller import Caller
 from outgate_addons.exchange.flows import make_response
 from outgate_addons.exchange.state import Exchange
@@ -19,10 +20,9 @@ from outgate_policies.model.events import Event
 from outgate_policies.model.messages import Request, Response
 from outgate_policies.model.origins import Address
 from outgate_policies.model.scope import Scope
-from outgate_policies.model.verdict import Objection, Reason, Verdict
+from outgate_policies.model.verdict import Objection, Verdict
 from outgate_policies.policy import Policy
 
-_CHUNK_BYTES = 64 * 1024
 _NOT_LIMITED = ("decision_seconds", "requests_per_second")
 
 
@@ -114,9 +114,7 @@ class Offline:
         request, verdict = exchange.request, exchange.verdict
         message = WebSocketMessage(Opcode.BINARY, from_client, payload)
         if from_client and len(payload) > exchange.limits.websocket_message_bytes:
-            exchange.standing.append(
-                Objection(Reason.TOO_LARGE, "It is past limits.websocket_message_bytes.")
-            )
+            exchange.standing.append(LONG_MESSAGE)
         await exchange.guard(self._checks.websocket_message(handshake, message))
         exchange.request, exchange.verdict, exchange.standing = request, verdict, []
         return self._verdict(exchange) if from_client else None
@@ -137,10 +135,7 @@ class Offline:
             status = 204 if response.status in (101, 407) else response.status
             flow.response = make_response(status, b"", list(response.headers.fields))
             await self._checks.responseheaders(flow)
-            for start in range(0, len(body) or 1, _CHUNK_BYTES):
-                end = start + _CHUNK_BYTES
-                await self._checks.response_chunk(flow, body[start:end], last=end >= len(body))
-                Exchange.of(flow).free()
+            await self._checks.response_body(flow, body)
 
     def _verdict(self, exchange: Exchange) -> Verdict:
         """One for all that was logged. Nobody really answered, so a question leaves its own verdict."""

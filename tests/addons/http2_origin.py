@@ -15,7 +15,7 @@ class Http2Origin:
         self.host, self.answer = host, None
         self.connections = []
         self._tls = lab.ca.server_context([host])
-        self._tls.set_alpn_protocols(["h2"])
+        self._tls.set_alpn_protocols(["h2", "http/1.1"])
         listener = Listener(self._serve)
         defer(listener.close)
         self.authority = f"{host}:{listener.port}"
@@ -28,6 +28,11 @@ class Http2Origin:
         self.connections.append(connection)
         connection.initiate_connection()
         with self._tls.wrap_socket(peer, server_side=True) as secured:
+            if secured.selected_alpn_protocol() != "h2":
+                secured.recv(65536)
+                secured.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 13\r\n\r\nover HTTP/1.1")
+                secured.recv(65536)
+                return
             while data := secured.recv(65536):
                 for event in connection.receive_data(data):
                     if isinstance(event, h2.events.RequestReceived):

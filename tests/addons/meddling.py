@@ -26,7 +26,7 @@ def requestheaders(flow):
 
 async def request(flow):
     name, value = wish(flow)
-    note(flow.request.headers, flow.request.raw_content)
+    note(flow.metadata.get("outgate_task"), flow.request.headers, flow.request.raw_content)
     match name:
         case "header":
             flow.request.headers["X-Added"] = value
@@ -56,6 +56,8 @@ def keep_editing(flow, value, times):
 
 def responseheaders(flow):
     note(flow.request.headers, flow.request.raw_content, flow.response.headers)
+    if wish(flow)[0] == "replace":
+        flow.response = http.Response.make(403, "no")
     flow.response.stream = wish(flow)[0] == "stream-answer"
 
 
@@ -65,6 +67,10 @@ def response(flow):
         flow.response.text = flow.response.text.upper() + "!"
     elif wish(flow)[0] == "raise-late":
         raise RuntimeError(flow.request.url)
+
+
+def error(flow):
+    note(flow.error, flow.response and flow.response.headers)
 
 
 def websocket_message(flow):

@@ -221,6 +221,19 @@ def test_remembered_bytes_refuse_what_could_leak_until_a_reset(limited, proxy, l
     assert task.post(shop.url(), data=review).text == "ok"
 
 
+def test_a_task_that_nears_remembered_bytes_is_reported_once_and_goes_on(limited, lab, shop):
+    shop.route("/*", lambda request: " ".join(f"{request.path}{n * 7919:x}" for n in range(500)))
+    task = limited(remembered_bytes=200_000)
+    for page in range(200):
+        task.get(shop.url(f"/{page}"))
+        if task.events(type="limit"):
+            break
+    task.get(shop.url("/more"))
+
+    [warning] = task.events(type="limit")
+    assert warning["action"] == "memory_nearly_full" and not task.events(decision="block")
+
+
 def test_connections_drop_the_oldest_with_no_login(limited, proxy, shop):
     task = limited(connections=6)
     tunnel, idle = task.tls(shop), [task.socket() for _ in range(8)]

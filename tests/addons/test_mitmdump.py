@@ -153,6 +153,26 @@ def test_a_websocket_is_scanned_and_its_control_frames_carry_no_text(proxy, shop
     assert shop.messages == ["hello"] and not shop.saw("in a ")
 
 
+def test_a_canary_in_a_body_that_is_never_finished_is_reported(proxy, shop):
+    task = proxy.task(origins=[shop.origin])
+    task.tls(shop).send(
+        f"POST / HTTP/1.1\r\nHost: {shop.authority}\r\nContent-Length: 999\r\n\r\n{CANARY}"
+    ).close()
+
+    assert task.event(reason="canary") and not shop.requests
+
+
+def test_a_finished_flow_is_freed(lab, shop, tmp_path):
+    (tmp_path / "count.py").write_text(
+        "import gc\nfrom mitmproxy import http\ndef response(flow):\n    gc.collect()\n"
+        "    flow.response.text = str(sum(isinstance(one, http.HTTPFlow) for one in gc.get_objects()))"
+    )
+    task = under_mitmdump(lab, tmp_path, {}, "-s", tmp_path / "count.py").task(origins=[shop.origin])
+
+    counts = [int(task.get(shop.url()).text) for _ in range(6)]
+    assert counts[-1] == counts[1]
+
+
 def test_revoking_closes_the_tasks_connections(proxy, shop):
     task = proxy.task(origins=[shop.origin])
     websocket = task.websocket(shop)

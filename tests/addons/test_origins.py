@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from pathlib import Path
 
 import httpx
 import pytest
@@ -13,6 +14,7 @@ from tests.support import eventually, free_port, reason
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n"
+HTTP_1_1_REQUIRED = 13
 BOTH = pytest.mark.parametrize("http2", [False, True])
 
 
@@ -238,3 +240,39 @@ def test_grpc_gets_its_trailers_and_its_errors(proxy, api):
 
     assert (found.content, found.trailers) == (bytes(5), {b"grpc-status": b"0"})
     assert (missing.headers["grpc-status"], missing.ended_with_head) == ("5", True)
+
+
+@pytest.mark.parametrize("way", ["reset", "goaway"])
+def test_an_origin_that_requires_http1_gets_the_request_again_over_it(proxy, lab, way):
+    origin = Http2Origin(lab, f"{way}.example")
+    goaway = GoAwayFrame(last_stream_id=0, error_code=HTTP_1_1_REQUIRED).serialize()
+    origin.answer = lambda h2, stream, _: (
+        h2.reset_stream(stream, HTTP_1_1_REQUIRED) if way == "reset" else goaway
+    )
+
+    assert Http2(proxy.task(origins=[origin.origin]), origin).request(body=b"a").text == "over HTTP/1.1"
+
+
+def test_an_http2_client_that_expects_100_is_asked_for_its_body(proxy, shop):
+    client = Http2(proxy.task(origins=[shop.origin]), shop)
+    stream = client.queue([("expect", "100-continue")], end=False, method="POST")
+
+    assert client.next_event(stream).headers == [(b":status", b"100")]
+    client.h2.send_data(stream, b"a review", end_stream=True)
+    assert client.response(stream).text == "ok" and shop.requests[0].body == b"a review"
+
+
+def test_a_silent_connection_to_an_origin_is_kept_alive(proxy, shop):
+    task = proxy.task(origins=[shop.origin])
+    task.get(shop.url())
+    local = shop.requests[0].connection.socket.getpeername()[1]
+
+    def timers():
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        return [
+            row[5][:2]
+            for row in rows
+            if row[1].endswith(f":{local:04X}") and row[2].endswith(f":{shop.port:04X}")
+        ]
+
+    eventually(lambda: timers() == ["02"], what=timers)  # the keep-alive timer

@@ -88,6 +88,30 @@ def test_no_addon_sees_a_brokered_credential_or_the_proxy_login(task, shop):
     assert placeholder in seen and PASSWORD not in seen and task.authorization not in seen
 
 
+@pytest.mark.parametrize(
+    "head", ["Warning bad key {}", "X-Echo: {}\r\nContent-Length: 99", "Transfer-Encoding: chunked\r\n\r\n{}"]
+)
+def test_a_broken_answer_shows_nobody_the_credential(task, shop, head):
+    shop.route(
+        "/broken",
+        lambda request: request.connection.send(
+            f"HTTP/1.1 200 OK\r\n{head.format(PASSWORD)}\r\n\r\n".encode()
+        ),
+    )
+    wire = task.tls(shop).send(f"GET /broken HTTP/1.1\r\nHost: {shop.authority}\r\nConnection: close\r\n\r\n")
+
+    received = b"".join(iter(lambda: wire.socket.recv(65536), b"")).decode()
+    assert shop.paths == ["/broken"] and PASSWORD not in received + (task.proxy.folder / "seen").read_text()
+
+
+def test_a_response_that_an_addon_replaces_is_not_released(engine, shop):
+    shop.route("/account", BOARD)
+    task = engine.task(origins=[shop.origin])
+
+    assert task.get(shop.url("/account"), headers=meddle("replace")).text == "no"
+    assert task.get(shop.url()).text == "ok" and task.id in (engine.folder / "seen").read_text()
+
+
 def test_an_addon_may_change_a_response(task, shop):
     assert task.get(shop.url(), headers=meddle("shout")).text == "OK!"
 
@@ -149,10 +173,12 @@ def test_under_mitmdump_no_addon_gets_a_request_past_the_checks(stock, shop, oth
 
 def test_serve_runs_a_stock_addon_and_the_example(serve, shop, tmp_path):
     script = tmp_path / "stock.py"
+    (tmp_path / "beside.py").write_text("from mitmproxy.addons import modifybody, modifyheaders")
     script.write_text(
-        "from mitmproxy.addons.modifyheaders import ModifyHeaders\naddons = [ModifyHeaders()]\n"
+        "from beside import *\naddons = [modifyheaders.ModifyHeaders(), modifybody.ModifyBody()]"
     )
     options = ["modify_headers=/~q/X-Team/blue", "modify_headers=/~s/X-Seen/yes", "agent_name=shopper"]
+    options += ["modify_body=/~s/ok/fine"]
     flags = [
         "-s",
         script,
@@ -162,7 +188,8 @@ def test_serve_runs_a_stock_addon_and_the_example(serve, shop, tmp_path):
     ]
     task = serve({}, *flags).task(origins=[shop.origin])
 
-    assert task.get(shop.url()).headers["x-seen"] == "yes"
+    answer = task.get(shop.url())
+    assert (answer.headers["x-seen"], answer.text) == ("yes", "fine")
     assert task.get(shop.url("/logout")).status_code == 403
     [request] = shop.requests
     assert (request.headers["x-team"], request.headers["x-agent"]) == ("blue", "shopper")

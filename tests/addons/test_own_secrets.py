@@ -120,6 +120,8 @@ def test_wrong_logins_are_limited_but_not_right_or_missing_ones(proxy, shop):
 
     assert [status() for _ in range(6)] == [407] * 6
     assert [status(wrong) for _ in range(5)] == [407, 407, 407, 429, 429]
+    limited = task.socket().send(head(shop, wrong, target=shop.url())).response()
+    assert limited.headers["retry-after"] == "20" and "limits.failed_logins_per_minute" in limited.text
     assert status() == 407
     assert not shop.requests
     assert status(f"Proxy-Authorization: {task.authorization}") == 200

@@ -29,6 +29,8 @@ from outgate_policies.model.origins import Address
 
 type _Hook = Callable[[http.HTTPFlow], Awaitable[None]]
 
+_CHUNK_BYTES = 256 * 1024
+
 
 class Checks:
     def __init__(self, ports: Ports, users: UserAddons | None = None) -> None:
@@ -92,6 +94,12 @@ class Checks:
         for addon in self._body_readers:
             chunk = await addon.response_chunk(flow, chunk, last=last)
         return chunk
+
+    async def response_body(self, flow: http.HTTPFlow, body: bytes) -> bytes:
+        """The same, for a host that holds the body whole."""
+        ends = range(_CHUNK_BYTES, (len(body) or 1) + _CHUNK_BYTES, _CHUNK_BYTES)
+        chunks = ((body[end - _CHUNK_BYTES : end], end >= len(body)) for end in ends)
+        return b"".join([await self.response_chunk(flow, chunk, last=last) for chunk, last in chunks])
 
     async def response(self, flow: http.HTTPFlow) -> None:
         await self._run("response", flow, inward=True)

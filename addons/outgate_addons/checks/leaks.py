@@ -18,10 +18,13 @@ from outgate_addons.exchange.turns import Turns
 from outgate_addons.ports import Registry, Unavailable
 from outgate_policies.checks.decide import weigh_scan
 from outgate_policies.leaks import Heavy, Reader, Scan, Unreadable, Visit, Watch
+from outgate_policies.model.events import Event
 from outgate_policies.model.scope import Scope
 from outgate_policies.model.verdict import Decision, Reason, Verdict
 
 _WAITING_SCANS = 64
+_NEARLY_FULL = 0.75
+_WARNING = "The task has used three quarters of limits.remembered_bytes. Past it, the task needs a reset."
 
 
 class Leaks:
@@ -102,7 +105,9 @@ class Leaks:
         # With no task there is no scope to weigh, and no telling which task's canary the URL may hold.
         why = exchange.standing[0]
         decision: Decision = "error" if why.reason is Reason.INTERNAL_ERROR else "block"
-        return Verdict(decision, why.reason, why.detail, why.status, canaries, UNSCANNED)
+        return Verdict(
+            decision, why.reason, why.detail, why.status, canaries, UNSCANNED, (), why.retry_seconds
+        )
 
     async def _scan(self, exchange: Exchange, watch: Watch) -> Scan:
         request = exchange.request
@@ -113,7 +118,9 @@ class Leaks:
         # No other limit holds back what is refused anyway, so it could queue here without end.
         is_refused = exchange.standing or request.defect or request.kind == "connect"
         if is_refused and exchange.account.waiting >= _WAITING_SCANS:
-            raise Refused(Reason.RATE_LIMITED, "Too many refused requests are waiting for their scan.")
+            raise Refused(
+                Reason.RATE_LIMITED, f"{_WAITING_SCANS} refused requests are waiting for their scan."
+            )
         return await self._turns.in_thread(exchange.account, lambda: watch.scan(request))
 
     async def _remember(self, exchange: Exchange, entries: Iterable[bytes]) -> None:
@@ -123,6 +130,16 @@ class Leaks:
                 if entry:
                     async with asyncio.timeout(exchange.limits.decision_seconds):
                         await exchange.task.record(entry)
+                        await _warn_if_nearly_full(exchange)
                 began = await self._turns.give_way(began)
         except Unreadable:
             raise Refused(Reason.UPSTREAM_FAILURE, "The response's encoding cannot be undone.") from None
+
+
+async def _warn_if_nearly_full(exchange: Exchange) -> None:
+    account, task = exchange.account, exchange.task
+    was_warned = account.is_warned
+    account.is_warned = task.watch.size > _NEARLY_FULL * exchange.limits.remembered_bytes
+    if account.is_warned and not was_warned:
+        extra = {"action": "memory_nearly_full", "detail": _WARNING}
+        await exchange.events.emit(Event("limit", task.id, "alert", Reason.TAINT_LIMIT, extra=extra))

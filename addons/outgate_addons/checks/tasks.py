@@ -15,7 +15,7 @@ from outgate_addons.exchange.flows import message_in
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.ports import TASK_ENDED, GuardedTask, Registry, Unavailable
 from outgate_policies.model.scope import Scope
-from outgate_policies.model.verdict import Reason
+from outgate_policies.model.verdict import Reason, per_minute
 
 LAST_WORDS_SECONDS = 0.25
 _LOGIN = b"proxy-authorization"
@@ -52,6 +52,7 @@ class Tasks:
         headers.fields = tuple(f for f in headers.fields if f[1] != caller.login or f[0].lower() != _LOGIN)
         exchange.account = account = caller.account
         account.exchanges.add(exchange)
+        flow.metadata["outgate_task"] = exchange.task.id
         if limited := account.admit(exchange.limits):
             exchange.standing.append(limited)
             if caller.peer and len(account.peers) > exchange.limits.connections_per_task:
@@ -94,7 +95,7 @@ class Tasks:
         # A browser sends its login only after a 407, so a missing one is no failure.
         allowed = self._registry.policy.limits.failed_logins_per_minute
         if login is not None and not self._failures(address).take(allowed, 60):
-            raise Refused(Reason.RATE_LIMITED, "Too many wrong logins came from this address.")
+            raise Refused.of(per_minute("This address is past limits.failed_logins_per_minute.", allowed))
         raise Refused(Reason.AUTH_REQUIRED, _NO_TASKS if self._registry.is_empty else _HOW)
 
     async def _listeners_task(self, task_id: str, address: str) -> GuardedTask:

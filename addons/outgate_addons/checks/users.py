@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from mitmproxy import http
 
 from outgate_addons.exchange.faults import FAULTS, Refused, log_fault
-from outgate_addons.exchange.flows import message_in
+from outgate_addons.exchange.flows import answer_of, message_in
 from outgate_addons.exchange.state import Exchange
 from outgate_policies.model.verdict import Objection, Reason
 
@@ -31,7 +31,8 @@ class UserAddons:
         await self._before_release("responseheaders", flow)
 
     async def response(self, flow: http.HTTPFlow) -> None:
-        await self._before_release("response", flow)
+        if answer_of(flow).raw_content is not None:  # a stream has no body to show
+            await self._before_release("response", flow)
 
     async def websocket_message(self, flow: http.HTTPFlow) -> None:
         message = message_in(flow)

@@ -6,14 +6,14 @@ from mitmproxy import http
 
 from outgate_addons.checks import Checks
 from outgate_addons.engine import websocket
+from outgate_addons.engine.bodies import streamed
 from outgate_addons.engine.wire import Call, Incoming, Pool, Route, Trusts
 from outgate_addons.exchange.accounts import NO_ROOM
 from outgate_addons.exchange.faults import ClientGone, Refused
-from outgate_addons.exchange.flows import answer_of, make_response
+from outgate_addons.exchange.flows import answer_of
 from outgate_addons.exchange.rewrite import unframed
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.ports import GuardedTask
-from outgate_policies.model.messages import Request
 from outgate_policies.model.verdict import Reason
 
 _REPEATABLE = frozenset({"GET", "HEAD", "OPTIONS"})
@@ -28,28 +28,18 @@ class Gateway:
 
     async def carry(self, flow: http.HTTPFlow, incoming: Incoming) -> None:
         await self._checks.request(flow)
-        if own := flow.response:
-            return incoming.respond(own.status_code, unframed(own.headers.fields), own.raw_content or b"")
+        if flow.response:
+            return _respond(flow, incoming)
         exchange = Exchange.of(flow)
-        route = self._route(exchange, incoming)
-        call = await self._dial(exchange, route)
+        call = await self._send(flow, incoming)
         try:
-            request = await self._checks.depart(flow, call.address)
-            try:
-                flow.response = await _send(exchange, call, request)
-            except Refused:
-                may_repeat = not exchange.approved and request.method in _REPEATABLE
-                if not (call.unheard or (call.may_retry and may_repeat)):
-                    raise
-                stale, call = call, await self._dial(exchange, route)
-                stale.release()
-                flow.response = await _send(exchange, call, request)
-            del request
-            if not self._checks.users:
+            if not self._checks.users:  # a response may stream for hours, and the body is no longer needed
                 flow.request.raw_content = None
                 exchange.free()
             await self._checks.responseheaders(flow)
-            if answer_of(flow).status_code == 101:
+            if answer_of(flow).raw_content is not None:
+                _respond(flow, incoming)  # an addon has put its own in place of the origin's
+            elif answer_of(flow).status_code == 101:
                 await websocket.relay(self._checks, flow, incoming, call)
             elif self._is_wanted_whole(flow):
                 await self._release_whole(flow, incoming, call)
@@ -57,6 +47,31 @@ class Gateway:
                 await self._release(flow, incoming, call)
         finally:
             call.release()
+
+    async def _send(self, flow: http.HTTPFlow, incoming: Incoming) -> Call:
+        """Dials, sends, and waits for the response's head."""
+        exchange, rest = Exchange.of(flow), None
+        route, read = self._route(exchange, incoming), len(exchange.request.body)
+        call = await self._dial(exchange, route)
+        try:
+            exchange.require(incoming.head.defect)  # a streaming body may have broken off since the scan
+            request = await self._checks.depart(flow, call.address)
+            if incoming.head.body_size != 0 and not incoming.ended:
+                request, rest = streamed(self._checks, exchange, incoming, request, read)
+            try:
+                flow.response = await call.send(request, _patience(exchange, call), rest)
+            except Refused:
+                may_repeat = not exchange.approved and request.method in _REPEATABLE
+                if rest or not (call.unheard or (call.may_retry and may_repeat)):
+                    raise
+                route = replace(route, http2=route.http2 and not call.wants_http1)
+                stale, call = call, await self._dial(exchange, route)
+                stale.release()
+                flow.response = await call.send(request, _patience(exchange, call))
+        except BaseException:
+            call.release()
+            raise
+        return call
 
     def close(self) -> None:
         for pool in self._pools.values():
@@ -119,12 +134,15 @@ class Gateway:
             pool.close()
 
 
-async def _send(exchange: Exchange, call: Call, request: Request) -> http.Response:
-    scope, limits = exchange.task.scope, exchange.limits
-    # A model may think for minutes before its first byte.
-    seconds = limits.stream_idle_seconds if request.origin in scope.unscanned else limits.response_seconds
-    method, fields = request.method.encode(), list(request.headers.fields)
-    return make_response(*await call.send(method, request.target, fields, request.body, seconds))
+def _patience(exchange: Exchange, call: Call) -> float:
+    if exchange.request.origin in exchange.task.scope.unscanned:
+        call.patience = "stream_idle_seconds"  # a model may think for minutes before its first byte
+    return float(getattr(exchange.limits, call.patience))
+
+
+def _respond(flow: http.HTTPFlow, incoming: Incoming) -> None:
+    own = answer_of(flow)
+    incoming.respond(own.status_code, unframed(own.headers.fields), own.raw_content or b"")
 
 
 async def _write(flow: http.HTTPFlow, incoming: Incoming, chunk: bytes, *, last: bool) -> None:

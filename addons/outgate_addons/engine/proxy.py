@@ -80,7 +80,7 @@ class Proxy:
             self._closing.popleft().abort()
 
     async def _report_full(self) -> None:
-        detail = "Too many connections are open, so those with no login are being closed."
+        detail = "The proxy is past limits.connections, so connections with no login are being closed."
         with suppress(Unavailable):
             await self.checks.ports.events.emit(
                 Event("limit", None, "block", Reason.RATE_LIMITED, extra={"detail": detail})

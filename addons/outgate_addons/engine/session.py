@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from typing import Any, Protocol
 
 from outgate_addons.checks import Checks
-from outgate_addons.engine.bodies import REFUSED_BODY_BYTES, read_body
+from outgate_addons.engine.bodies import REFUSED_BODY_BYTES, may_stream, read_body
 from outgate_addons.engine.gateway import Gateway
 from outgate_addons.engine.wire import ClientLink, Incoming
 from outgate_addons.exchange import intake
@@ -91,7 +91,9 @@ class Session:
             exchange.standing.append(NO_ROOM)
         if exchange.standing or not exchange.account.task:
             limit = min(limit, REFUSED_BODY_BYTES)
-        flow.request.raw_content, defect = await read_body(exchange, incoming, limit)
+        # An operator's addon expects the whole body.
+        streams = head.body_size != 0 and not engine.checks.users and may_stream(exchange)
+        flow.request.raw_content, defect = await read_body(exchange, incoming, limit, start_only=streams)
         exchange.request = intake.with_ending(exchange.request, head, defect)
         if not await engine.routes.answers(exchange, head, flow, incoming.respond):
             await engine.gateway.carry(flow, incoming)

@@ -16,14 +16,13 @@ from wsproto.frame_protocol import CloseReason, Opcode, RsvBits
 from outgate_addons.checks import Checks
 from outgate_addons.engine.bodies import REFUSED_BODY_BYTES
 from outgate_addons.engine.wire import Call, Incoming, Stream
-from outgate_addons.exchange.accounts import NO_ROOM
+from outgate_addons.exchange.accounts import LONG_MESSAGE, NO_ROOM
 from outgate_addons.exchange.faults import ClientGone, Refused
 from outgate_addons.exchange.flows import answer_of
 from outgate_addons.exchange.state import Exchange
 from outgate_policies.model.verdict import Objection, Reason, Verdict
 
 _CLOSING_SECONDS = 1
-_TOO_LARGE = Objection(Reason.TOO_LARGE, "A message is past limits.websocket_message_bytes.")
 _MALFORMED = Objection(
     Reason.UNSUPPORTED_PROTOCOL, "A WebSocket frame is compressed, malformed or cut short."
 )
@@ -86,7 +85,7 @@ class _End:
                     room = account.hold(len(part))
                     defect = None if room else NO_ROOM
                     if self._message.tell() > limits.websocket_message_bytes:
-                        defect = _TOO_LARGE
+                        defect = LONG_MESSAGE
                     if event.message_finished or defect:
                         yield event, self._message.getvalue(), defect
                         self.discard()

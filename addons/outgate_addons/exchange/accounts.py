@@ -9,6 +9,8 @@ from outgate_addons.ports import GuardedTask
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.verdict import Objection, Reason
 
+LONG_BODY = Objection(Reason.TOO_LARGE, "The body is past limits.request_body_bytes.")
+LONG_MESSAGE = Objection(Reason.TOO_LARGE, "A message is past limits.websocket_message_bytes.")
 NO_ROOM = Objection(Reason.RATE_LIMITED, "More is buffered than limits.buffered_bytes allows.")
 
 
@@ -67,6 +69,8 @@ class Account:
         self.turn = asyncio.Lock()
         """One worker thread to a task, so that no task can occupy them all."""
         self.waiting = 0
+        self.is_warned = False
+        """It has been reported as near `limits.remembered_bytes`."""
         self._buffers = buffers
         self._held = 0
         self._rate = Bucket()

@@ -20,7 +20,9 @@ class Refused(Exception):
 
     @classmethod
     def of(cls, objection: Objection) -> "Refused":
-        return cls(objection.reason, objection.detail, objection.status)
+        refused = cls(objection.reason)
+        refused.objection = objection
+        return refused
 
 
 class ClientGone(Exception):

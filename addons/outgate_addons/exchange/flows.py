@@ -1,6 +1,7 @@
 """Between mitmproxy's flows, which addons work on, and the frozen messages that the policies judge."""
 
 import time
+from copy import copy
 from dataclasses import replace
 
 from mitmproxy import http
@@ -13,28 +14,26 @@ from outgate_policies.model.messages import Headers, Request, Response
 
 type Line = tuple[str, str, str, int, str]
 
+_BLANK = http.Request("", 0, b"", b"", b"", b"", HTTP11, (), None, None, 0, 0)
+
 
 def flow_for(request: Request, caller: Caller, version: bytes = HTTP11) -> http.HTTPFlow:
     origin, fields = request.origin, request.headers.fields
     scheme, host, port = (origin.scheme, origin.host.strip("[]"), origin.port) if origin else ("", "", 0)
     if request.kind != "connect":
         fields = ((b"Host", request.host), *fields)
-    method, now = request.method.encode("latin-1", "replace"), time.time()
-    flow = http.HTTPFlow(caller.conn, caller.server, live=True)
-    flow.request = http.Request(
-        host,
-        port,
-        method,
-        scheme.encode(),
-        b"",
+    flow, now = http.HTTPFlow(caller.conn, caller.server, live=True), time.time()
+    # The constructor checks the type of every field, which costs more than the rest of this function.
+    flow.request = copy(_BLANK)
+    flow.request.data = data = copy(_BLANK.data)
+    data.method, data.path, data.http_version = (
+        request.method.encode("latin-1", "replace"),
         request.target,
         version,
-        fields,
-        request.body,
-        None,
-        now,
-        now,
     )
+    data.scheme, data.host, data.port = scheme.encode(), host, port
+    data.headers, data.content = http.Headers(fields), request.body
+    data.timestamp_start = data.timestamp_end = now
     return flow
 
 
@@ -46,7 +45,8 @@ def line_of(flow: http.HTTPFlow) -> Line:
 def request_in(flow: http.HTTPFlow, received: Request, line: Line) -> Request:
     """The request as other addons have left it. `received` and `line` are from before they had it."""
     if line_of(flow) != line:
-        moved = Request.make(flow.request.method, flow.request.url)
+        method, scheme, host, port, path = line_of(flow)
+        moved = Request.make(method, f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{path}")
         received = replace(moved, extras=received.extras, defect=received.defect or moved.defect)
     fields = [f for f in flow.request.headers.fields if received.kind == "connect" or f[0].lower() != b"host"]
     defect = received.defect or (intake.BAD_SYNTAX if intake.breaks_a_line(fields) else None)

@@ -44,7 +44,7 @@ WORDINGS = {
     Reason.REFUSED_BY_ADDON: _denied("One of the operator's own addons refused the request."),
     Reason.NEEDS_HUMAN: _denied("The request needs a person's approval."),
     Reason.DENIED_BY_HUMAN: _denied("A person denied the request."),
-    Reason.APPROVAL_TIMEOUT: _denied("Nobody approved the request in time.", retry=True),
+    Reason.APPROVAL_TIMEOUT: _denied("Nobody answered within limits.approval_seconds.", retry=True),
     Reason.PRIVATE_ADDRESS: _Wording(
         403, "destination_ip_prohibited", False, "The host's address is private."
     ),
@@ -102,7 +102,7 @@ def refusal(verdict: Verdict, event: Event, accept: str) -> tuple[int, Fields, b
     if status == 407:
         fields.append((b"Proxy-Authenticate", b'Basic realm="outgate"'))
     elif status in (429, 503):
-        fields.append((b"Retry-After", b"1"))
+        fields.append((b"Retry-After", b"%d" % verdict.retry_seconds))
 
     if "text/html" not in accept.lower():
         body = {

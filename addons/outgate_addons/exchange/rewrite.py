@@ -16,6 +16,7 @@ _HOP_BY_HOP = frozenset(
 _NOT_SENT = _HOP_BY_HOP | {b"content-length", b"expect", b"sec-websocket-extensions", b"available-dictionary"}
 # Alt-Svc would send the browser round the proxy, and an origin must not pass for Outgate.
 _NOT_RETURNED = _HOP_BY_HOP | {b"alt-svc", b"outgate-reason", b"outgate-event", b"use-as-dictionary"}
+_DESCRIBE_THE_BODY = frozenset({b"content-length", b"content-encoding", b"content-type"})
 _IDENTITY = frozenset({b"cookie", b"authorization"})
 _CONDITIONS = ("if-none-match", "if-modified-since")
 _CACHING = frozenset({b"cache-control", b"expires"})
@@ -60,7 +61,7 @@ def _outgoing_fields(request: Request, scope: Scope) -> Fields:
 
 def returned_fields(request: Request, response: Response, scope: Scope) -> Fields:
     headers = response.headers
-    dropped = _NOT_RETURNED | (_named_by_connection(headers) - {b"content-length"})
+    dropped = _NOT_RETURNED | (_named_by_connection(headers) - _DESCRIBE_THE_BODY)
     if _is_anonymous(request, scope):
         dropped |= {b"set-cookie"}
     fields = [field for field in headers.fields if field[0].lower() not in dropped]

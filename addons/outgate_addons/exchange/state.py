@@ -186,6 +186,7 @@ class Exchange:
     def close(self) -> None:
         self.free()
         self.account.exchanges.discard(self)
+        self.answer = self.farewell = None  # they may hold the flow, which must be free to go
         # mitmweb keeps its flows, and with them their exchanges.
         self.cleared, self.outgoing, self.echoes, self.reader = False, None, None, None
 

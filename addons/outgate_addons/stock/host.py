@@ -1,5 +1,6 @@
 """The addon that runs the checks inside mitmproxy. engine/wire/stock.py is why it fails closed."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +14,7 @@ from outgate_addons.engine.wire.route import parent_login
 from outgate_addons.engine.wire.stock import Cleared, Step
 from outgate_addons.engine.wire.tls import hello_of
 from outgate_addons.exchange import intake
-from outgate_addons.exchange.accounts import NO_ROOM
+from outgate_addons.exchange.accounts import LONG_BODY, LONG_MESSAGE, NO_ROOM
 from outgate_addons.exchange.caller import Caller
 from outgate_addons.exchange.faults import ClientGone, Refused
 from outgate_addons.exchange.flows import answer_of, message_in
@@ -22,9 +23,6 @@ from outgate_addons.exchange.state import Exchange
 from outgate_addons.stock.options import FORCED, problem_with
 from outgate_policies.model.verdict import Objection, Reason
 
-_CHUNK_BYTES = 256 * 1024
-_TOO_LARGE = Objection(Reason.TOO_LARGE, "The body is past limits.request_body_bytes.")
-_LONG_MESSAGE = Objection(Reason.TOO_LARGE, "A message is past limits.websocket_message_bytes.")
 _FAILED = Objection(Reason.UPSTREAM_FAILURE, "mitmproxy ended it. Its own log says why.")
 
 
@@ -157,7 +155,7 @@ class StockHost:
     async def _request(self, step: Step, exchange: Exchange) -> None:
         flow, checks, size = step.flow, self._proxy.checks, len(step.flow.request.raw_content or b"")
         step.head.trailers += flow.request.trailers.fields if flow.request.trailers else ()
-        too_large = _TOO_LARGE if size > exchange.limits.request_body_bytes else None
+        too_large = LONG_BODY if size > exchange.limits.request_body_bytes else None
         defect = too_large or (None if exchange.hold(size) else NO_ROOM)
         exchange.request = intake.with_ending(exchange.request, step.head, defect)
         exchange.standing += [Objection(Reason.REFUSED_BY_ADDON)] if flow.error else []
@@ -177,11 +175,7 @@ class StockHost:
         await checks.responseheaders(flow)
         if answer.status_code == 101:
             return
-        body, chunks = answer.raw_content or b"", []
-        for start in range(0, len(body) or 1, _CHUNK_BYTES):
-            end = start + _CHUNK_BYTES
-            chunks.append(await checks.response_chunk(flow, body[start:end], last=end >= len(body)))
-        answer.raw_content = body = b"".join(chunks)
+        answer.raw_content = body = await checks.response_body(flow, answer.raw_content or b"")
         if exchange.request.method != "HEAD" and answer.status_code not in (204, 304):
             answer.headers["content-length"] = str(len(body))
         await checks.response(flow)
@@ -191,20 +185,27 @@ class StockHost:
     async def _message(self, step: Step, exchange: Exchange) -> None:
         message, step.closing = message_in(step.flow), "outgate"
         exchange.farewell = lambda verdict: setattr(step, "closing", f"outgate: {verdict.reason}")
+        # Until it has been checked, the flow must not show what may hold a credential.
+        received, message.content = copy(message), b""
         exchange.interruption.allow()
-        if len(message.content) > exchange.limits.websocket_message_bytes:
+        if len(received.content) > exchange.limits.websocket_message_bytes:
             if not message.from_client:
-                raise Refused.of(_LONG_MESSAGE)
-            exchange.standing.append(_LONG_MESSAGE)
-        message.content = (await self._proxy.checks.websocket_message(step.flow, message)).content
+                raise Refused.of(LONG_MESSAGE)
+            exchange.standing.append(LONG_MESSAGE)
+        message.content = (await self._proxy.checks.websocket_message(step.flow, received)).content
         step.closing = None
 
     async def _error(self, step: Step, exchange: Exchange) -> None:
-        exchange.answer = None
+        flow, exchange.answer = step.flow, None
+        is_killed = flow.error is not None and flow.error.msg == flow.error.KILLED_MESSAGE
+        if exchange.echoes and flow.error and not is_killed:
+            flow.response, flow.error.msg = None, "The origin failed."  # either may hold a credential
         if not exchange.stamps:  # it ended before its checks, and what was read of it is still scanned
-            exchange.standing.append(Objection(Reason.UNSUPPORTED_PROTOCOL, _FAILED.detail))
-            await self._proxy.checks.request(step.flow)
-        raise Refused.of(_FAILED) if step.flow.client_conn.connected else ClientGone
+            exchange.request = intake.with_ending(exchange.request, step.head, None)
+            reason = Reason.REFUSED_BY_ADDON if is_killed else Reason.UNSUPPORTED_PROTOCOL
+            exchange.standing.append(Objection(reason, _FAILED.detail))
+            await self._proxy.checks.request(flow)
+        raise Refused.of(_FAILED) if flow.client_conn.connected else ClientGone
 
 
 def _answer(flow: http.HTTPFlow, status: int, fields: Fields, body: bytes) -> None:

@@ -77,6 +77,7 @@ def weigh(verdict: Verdict, objection: Objection, scope: Scope, *, weak: bool = 
         reason=reason,
         detail=objection.detail,
         status=objection.status,
+        retry_seconds=objection.retry_seconds,
     )
 
 

@@ -1,5 +1,6 @@
 """What a decision says: its reason, and the findings behind it."""
 
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Literal
@@ -53,6 +54,12 @@ class Objection:
     """A sentence for the agent and the log. It never quotes the request or a page."""
     status: int | None = None
     """Set where a reason has two statuses: 431 for `too_large`, 504 for a time-out."""
+    retry_seconds: int = 1
+
+
+def per_minute(detail: str, allowed: int) -> Objection:
+    """For a rate that has room for one more after a share of a minute."""
+    return Objection(Reason.RATE_LIMITED, detail, retry_seconds=math.ceil(60 / allowed))
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +95,7 @@ class Verdict:
     """The locations that hold a finding or went unscanned, and so must not be shown."""
     flows: tuple[Origin, ...] = ()
     """The sources whose private text may go only because a flow permits it."""
+    retry_seconds: int = 1
 
     @property
     def passes(self) -> bool:

@@ -69,7 +69,8 @@ class Asker:
 
 def refuse(exchange: Exchange, answer: Objection) -> None:
     """The answer is the reason, though what led to the question comes earlier among the reasons."""
-    exchange.verdict = replace(exchange.verdict, decision="block", reason=answer.reason, detail=answer.detail)
+    verdict = replace(exchange.verdict, decision="block", reason=answer.reason, detail=answer.detail)
+    exchange.verdict = replace(verdict, retry_seconds=answer.retry_seconds)
 
 
 def _note_approval(exchange: Exchange) -> None:

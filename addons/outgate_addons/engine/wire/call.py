@@ -1,7 +1,9 @@
 """One request to an origin, and its response."""
 
 import asyncio
+from collections.abc import AsyncIterator
 
+from mitmproxy import http
 from mitmproxy.proxy.layers.http import (
     ErrorCode,
     HttpEvent,
@@ -18,6 +20,7 @@ from outgate_addons.engine.wire.messages import make_request
 from outgate_addons.engine.wire.route import Route, origin_failure, parent_login
 from outgate_addons.engine.wire.stream import Stream
 from outgate_addons.exchange.head import HTTP2, HTTP11, Fields
+from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Address
 
 
@@ -44,7 +47,9 @@ class Call(Stream):
     def __init__(self, link: OriginLink, stream_id: int) -> None:
         super().__init__(link, stream_id)
         self.reused = stream_id > 1
-        self._sent = False
+        self.patience = "response_seconds"
+        """The name of the limit on its present wait."""
+        self._sent = self._uploaded = False
         self._upload: asyncio.Task[None] | None = None
         self._switching = False
 
@@ -58,34 +63,43 @@ class Call(Stream):
         return isinstance(self.link.http, http2.ToOrigin) and self.id in self.link.http.unheard
 
     @property
+    def wants_http1(self) -> bool:
+        return isinstance(self.link.http, http2.ToOrigin) and self.link.http.wants_http1
+
+    @property
     def may_retry(self) -> bool:
         """It failed as a kept-alive connection does when the origin has just let it go."""
         return self.reused and self._response is None and self.link.retired
 
     async def send(
-        self, method: bytes, target: bytes, fields: Fields, body: bytes, seconds: float
-    ) -> tuple[int, bytes, Fields]:
-        """The status, reason phrase and fields of the response. `fields` holds no Host."""
+        self, request: Request, seconds: float, rest: AsyncIterator[bytes] | None = None
+    ) -> http.Response:
+        """The response's head. The request holds no Host. `rest` follows its body."""
+        method, target, body = request.method.encode(), request.target, request.body
+        fields = list(request.headers.fields)
         route = self.link.route
         scheme, authority = route.origin.scheme.encode(), route.origin.authority.encode()
         if isinstance(self.link.http, http2.ToOrigin):
-            request = make_request(method, target, HTTP2, for_http2(fields), scheme, authority)
-        elif route.is_relayed:
-            fields = [(b"Host", authority), *for_http1(fields), *parent_login(route.parent)]
-            request = make_request(method, target, HTTP11, fields, scheme, authority)
+            head = make_request(method, target, HTTP2, for_http2(fields), scheme, authority)
         else:
-            request = make_request(method, target, HTTP11, [(b"Host", authority), *for_http1(fields)])
+            fields = [(b"Host", authority), *for_http1(fields)]
+            if rest and "content-length" not in request.headers:
+                fields.append((b"Transfer-Encoding", b"chunked"))
+            absolute = (scheme, authority) if route.is_relayed else ()
+            head = make_request(
+                method, target, HTTP11, fields + parent_login(route.parent) * bool(absolute), *absolute
+            )
         self._sent = True
-        self.link.send(RequestHeaders(self.id, request, end_stream=not body))
-        if len(body) > SLICE_BYTES:
+        self.link.send(RequestHeaders(self.id, head, end_stream=not body))
+        if rest or len(body) > SLICE_BYTES:
             # Beside the wait for the response, since an origin may answer before it has read everything.
-            self._upload = asyncio.create_task(self._send_body(body, seconds))
+            self._upload = asyncio.create_task(self._send_body(body, rest, seconds))
         else:
-            await self._send_body(body, seconds)
+            await self._send_body(body, None, seconds)
         while self._response is None:
             await self._wait(None if self._upload and not self._upload.done() else seconds)
-        data = self._response.data
-        return data.status_code, data.reason, list(data.headers.fields)
+        self.patience = "stream_idle_seconds"
+        return self._response
 
     def deliver(self, event: HttpEvent) -> None:
         switched = self._response is not None and self._response.status_code == 101
@@ -95,15 +109,20 @@ class Call(Stream):
             super().deliver(event)
 
     def release(self) -> None:
-        uploading = self._upload is not None and self._upload.cancel()
-        if self._sent and (uploading or self._switching or not self._complete):
+        if self._upload:
+            self._upload.cancel()
+        if self._sent and (self._switching or not (self._uploaded and self._complete)):
             self.link.cancel(self.id)
         super().release()
 
-    async def _send_body(self, body: bytes, seconds: float) -> None:
+    async def _send_body(self, body: bytes, rest: AsyncIterator[bytes] | None, seconds: float) -> None:
         try:
             await self.write(body, seconds)
+            if rest:
+                async for chunk in rest:
+                    await self.write(chunk, seconds)
             self.link.send(RequestEndOfMessage(self.id))
+            self._uploaded = True
         except Exception as failure:
             self.fail(failure)
         self._wake()
@@ -115,7 +134,7 @@ class Call(Stream):
         return origin_failure("The origin closed the connection, or its answer was not valid HTTP.")
 
     def _stalled(self) -> Exception:
-        return origin_failure("The origin did not answer in time.", 504)
+        return origin_failure(f"The origin was silent for limits.{self.patience}.", 504)
 
 
 def for_http2(fields: Fields) -> Fields:

@@ -11,12 +11,12 @@ from h2.errors import ErrorCodes
 from hyperframe.frame import DataFrame, Frame, GoAwayFrame, SettingsFrame
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layer import CommandGenerator
-from mitmproxy.proxy.layers.http import Http2Client, Http2Server
+from mitmproxy.proxy.layers.http import Http2Client, Http2Server, ReceiveHttp, ResponseHeaders
 from mitmproxy.proxy.layers.http._http2 import StreamState
 from mitmproxy.proxy.layers.http._http_h2 import BufferedH2Connection
 
 from outgate_addons.engine.wire.http1 import BAD_FRAMING, RESPONSE_HEAD_BYTES
-from outgate_addons.engine.wire.messages import HeadReceived, body_size, make_request
+from outgate_addons.engine.wire.messages import HeadReceived, body_size, make_request, make_response
 from outgate_addons.exchange.head import HTTP2, Head
 
 _FIRST_WINDOW = 256 * 1024
@@ -178,12 +178,24 @@ class ToOrigin(Http2Client):
         self.h2_conn = PacedConnection(self.h2_conf, RESPONSE_HEAD_BYTES)
         self.unheard: set[int] = set()
         """The streams that the origin says it did not act on."""
+        self.wants_http1 = False
 
     def handle_h2_event(self, event: h2.events.Event) -> CommandGenerator[bool]:
-        refused = isinstance(event, h2.events.StreamReset) and event.error_code == ErrorCodes.REFUSED_STREAM
-        if refused and (stream_id := self.their_stream_id.get(getattr(event, "stream_id", 0))):
-            self.unheard.add(stream_id)
-        return super().handle_h2_event(event)
+        is_expected = self.streams.get(getattr(event, "stream_id", 0)) is StreamState.EXPECTING_HEADERS
+        if isinstance(event, h2.events.ResponseReceived) and is_expected and event.headers[0][1].isdigit():
+            # As mitmproxy does, but without its run-time type checks. h2 has seen that `:status` is first.
+            response = make_response(int(event.headers[0][1]), b"", HTTP2, list(event.headers[1:]))
+            self.streams[event.stream_id] = StreamState.HEADERS_RECEIVED
+            yield ReceiveHttp(ResponseHeaders(event.stream_id, response, bool(event.stream_ended)))
+            return False
+        code = getattr(event, "error_code", None)
+        if code in (ErrorCodes.REFUSED_STREAM, ErrorCodes.HTTP_1_1_REQUIRED):
+            self.wants_http1 |= code == ErrorCodes.HTTP_1_1_REQUIRED
+            if isinstance(event, h2.events.StreamReset):
+                self.unheard.add(self.their_stream_id.get(event.stream_id, 0))
+            elif isinstance(event, h2.events.ConnectionTerminated) and self.wants_http1:
+                self.unheard.update(self.our_stream_id)
+        return (yield from super().handle_h2_event(event))
 
     @property
     def capacity(self) -> int:

@@ -43,6 +43,8 @@ class Incoming(Stream):
         """Answer `Expect: 100-continue`."""
         if self.head.version == HTTP11:
             self.link.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        elif self.is_http2:
+            self.link.send(ResponseHeaders(self.id, make_response(100, b"", HTTP2, [])))
 
     def respond(self, status: int, fields: Fields, body: bytes = b"") -> None:
         """A whole response of Outgate's own. One that comes too late is left out, and the stream is cut."""

@@ -60,7 +60,9 @@ class Pool:
                 failure = await asyncio.wait_for(waiter, limits.response_seconds)
             except TimeoutError:
                 raise Refused(
-                    Reason.UPSTREAM_FAILURE, "Every connection to the origin is busy.", 504
+                    Reason.UPSTREAM_FAILURE,
+                    "Every connection to the origin was busy for limits.response_seconds.",
+                    504,
                 ) from None
             if failure:
                 raise Refused.of(failure.objection)
@@ -97,7 +99,11 @@ class Pool:
                 async with asyncio.timeout(share):
                     return await Upstream.dial(route, address, self._changed)
             except TimeoutError:
-                failure = Refused(Reason.UPSTREAM_FAILURE, f"Connecting to the {peer} timed out.", 504)
+                failure = Refused(
+                    Reason.UPSTREAM_FAILURE,
+                    f"Connecting to the {peer} took longer than limits.connect_seconds.",
+                    504,
+                )
             except Refused as refused:
                 failure = refused
             except ssl.SSLError:

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from mitmproxy import addonmanager, hooks, http
+from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.master import Master
 
 from outgate_addons.checks.users import UserAddons
@@ -25,6 +26,9 @@ async def load_scripts(
     """Raises `failure` if one does not load, since it may be there to refuse something."""
     master, doing = Master(None), ""
     scripts: list[object] = []
+    Proxyserver().load(addonmanager.Loader(master))  # stock addons read its options
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # it would log a webhook's secret URL
 
     async def invoke(hook: hooks.Hook) -> None:
         for script in scripts:
@@ -38,6 +42,7 @@ async def load_scripts(
         try:
             for path in paths:
                 doing = f"--script {path}"
+                sys.path.append(str(path.resolve().parent))
                 script = SimpleNamespace(**runpy.run_path(str(path)) | {"name": str(path)})
                 scripts.append(master.addons.register(script))
             doing = "--set"

@@ -30,6 +30,8 @@ from outgate_policies.model.messages import Request
 type StepName = Literal["connect", "requestheaders", "request", "response", "message", "error"]
 
 NOT_CLEARED = "Outgate has not cleared this connection."
+_FAILED = "The request failed. mitmproxy's log says why."
+_UNFINISHED_BYTES = 64 * 1024
 _TLS_HANDSHAKE = b"\x16"
 _POLICY_VIOLATION = 1008
 _UNANSWERED_PINGS = 64
@@ -148,7 +150,10 @@ class _Stream(layer.HttpStream):
                 self._departure = None
                 yield from self._step("response")
                 yield layer.HttpResponseHeadersHook(self.flow)
+            case SendHttp(event=layer.ResponseProtocolError() as failure):
+                failure.message = _FAILED  # mitmproxy's own would quote the origin's bytes, unchecked
             case layer.HttpErrorHook():
+                self._head.raw = bytes(self.request_body_buf)[:_UNFINISHED_BYTES]
                 yield from self._step("error")
             case websocket.WebsocketStartHook() if isinstance(self.child_layer, websocket.WebsocketLayer):
                 _guard_websocket(self.child_layer, self._head)

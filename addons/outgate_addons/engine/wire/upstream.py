@@ -1,5 +1,6 @@
 """A connection to an origin, made only to an address that was checked."""
 
+import socket
 from collections.abc import Callable
 
 from mitmproxy import connection
@@ -19,6 +20,7 @@ from outgate_addons.exchange.head import HTTP11
 from outgate_policies.model.origins import Address
 
 _OPTIONS = make_options(validate_inbound_headers=True)
+_KEEP_ALIVE_SECONDS = 45
 _NOBODY = connection.Client(peername=("", 0), sockname=("", 0))
 
 
@@ -45,6 +47,7 @@ class Upstream(OriginLink):
         else:
             raise ValueError("no checked address to dial")
         try:
+            _keep_alive(link.transport.get_extra_info("socket"))
             if route.parent and not route.is_relayed:
                 await link._open_tunnel()
             await link._start()
@@ -139,3 +142,11 @@ class Upstream(OriginLink):
     def _hang_up(self) -> None:
         self.transport.close()
         self.expire_in(5, self.transport.abort)
+
+
+def _keep_alive(sock: socket.socket) -> None:
+    """Or a NAT would forget the connection while a model thinks."""
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL"):
+        if hasattr(socket, name):
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEP_ALIVE_SECONDS)

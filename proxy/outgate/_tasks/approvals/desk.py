@@ -31,7 +31,9 @@ _DENIED_SECONDS = 24 * 3600
 _WIDENED_SECONDS = 10
 _PASS_SECONDS = 15 * 60
 
-_TOO_OFTEN = Objection(Reason.RATE_LIMITED, "The task asks more often than limits.approvals_per_minute.")
+_TOO_OFTEN = Objection(
+    Reason.RATE_LIMITED, "The task asks more often than limits.approvals_per_minute.", retry_seconds=60
+)
 _TAKEN = Objection(
     Reason.NEEDS_HUMAN, "An identical request was approved and sent, and may have had its effect."
 )

@@ -1,6 +1,7 @@
 """Small HAR files, and the commands that read them, run in this process."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from typer.testing import CliRunner
 
@@ -37,7 +38,9 @@ def har(*entries, creator="WebInspector"):
 def command(*arguments, stdin=None):
     """The result has .exit_code, .stdout and .stderr. A usage error is raised."""
     unset = dict.fromkeys(["OUTGATE_POLICY", "OUTGATE_PROFILE", "OUTGATE_ALLOW"])
-    result = CliRunner().invoke(build_app(arguments[0]), list(map(str, arguments)), input=stdin, env=unset)
+    app, words = build_app(arguments[0]), list(map(str, arguments))
+    with ThreadPoolExecutor(1) as thread:  # Playwright may have an event loop running in this one
+        result = thread.submit(CliRunner().invoke, app, words, input=stdin, env=unset).result()
     if isinstance(result.exception, UsageError) or not isinstance(result.exception, SystemExit | None):
         raise result.exception
     return result

@@ -153,7 +153,8 @@ class _Stream(layer.HttpStream):
             case SendHttp(event=layer.ResponseProtocolError() as failure):
                 failure.message = _FAILED  # mitmproxy's own would quote the origin's bytes, unchecked
             case layer.HttpErrorHook():
-                self._head.raw = bytes(self.request_body_buf)[:_UNFINISHED_BYTES]
+                waiting = (one.data for one in self._paused_event_queue if isinstance(one, layer.RequestData))
+                self._head.raw = b"".join([bytes(self.request_body_buf), *waiting])[:_UNFINISHED_BYTES]
                 yield from self._step("error")
             case websocket.WebsocketStartHook() if isinstance(self.child_layer, websocket.WebsocketLayer):
                 _guard_websocket(self.child_layer, self._head)

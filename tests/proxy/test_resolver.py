@@ -169,6 +169,20 @@ def test_a_name_server_that_is_down_fails_the_look_up(it):
     assert "name server" in str(it.failure("shop.example"))
 
 
+def test_an_answer_that_is_slower_than_the_retries_is_taken(it, monkeypatch):
+    monkeypatch.setattr(resolver, "_RETRY_SECONDS", 0.05)
+    it.dns.set("shop.example", "127.0.0.2", delay=0.4)
+    assert it.resolve("shop.example") == ["127.0.0.2"]
+
+
+def test_a_lost_query_is_repeated(it, monkeypatch):
+    monkeypatch.setattr(resolver, "_RETRY_SECONDS", 0.05)
+    it.dns.set("shop.example", "127.0.0.2")
+    respond = it.dns.respond
+    it.dns.respond = lambda asked, reply: respond(asked, reply) if it.dns.queries.count(asked) > 1 else None
+    assert it.resolve("shop.example") == ["127.0.0.2"]
+
+
 def test_the_second_name_server_answers_when_the_first_is_silent(it):
     second = name_server()
     second.set("shop.example", "127.0.0.2")

@@ -9,6 +9,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import lru_cache
 from ipaddress import ip_address
 from pathlib import Path
@@ -106,15 +107,13 @@ class DnsResolver:
             raise DnsFailure("the system names no usable name server: set network.resolvers") from None
         if policy.resolvers:
             client.nameservers = [dns.nameserver.Do53Nameserver(*server) for server in policy.resolvers]
-        client.lifetime = policy.limits.dns_seconds
-        # Every server gets a turn within the limit, even if those before it are silent.
-        client.timeout = min(_RETRY_SECONDS, client.lifetime / len(client.nameservers))
+        client.timeout = client.lifetime = policy.limits.dns_seconds
         return client
 
 
 async def _ask_both(client: dns.asyncresolver.Resolver, name: dns.name.Name, seconds: float) -> _Answer:
     deadline = time.monotonic() + seconds
-    ipv4, ipv6 = queries = [asyncio.create_task(_ask(client, name, kind)) for kind in ("A", "AAAA")]
+    ipv4, ipv6 = queries = [asyncio.create_task(_keep_asking(client, name, kind)) for kind in ("A", "AAAA")]
     try:
         await asyncio.wait([ipv4], timeout=seconds)
         left = deadline - time.monotonic()
@@ -141,6 +140,28 @@ def _outcome(query: asyncio.Task[_Answer | DnsFailure]) -> _Answer | DnsFailure:
 
 def _timed_out() -> DnsFailure:
     return DnsFailure("no name server answered in time", timed_out=True)
+
+
+async def _keep_asking(
+    client: dns.asyncresolver.Resolver, name: dns.name.Name, kind: str
+) -> _Answer | DnsFailure:
+    """Asks each server in turn. Earlier queries stay open: dnspython's own retry would miss a slow answer."""
+    servers, queries = list(client.nameservers), []
+    # Every server gets a turn within the limit, even if those before it are silent.
+    pause = min(_RETRY_SECONDS, client.lifetime / len(servers))
+    try:
+        while True:
+            for first in range(len(servers)):
+                client = copy(client)
+                client.nameservers = servers[first:] + servers[:first]
+                queries.append(asyncio.create_task(_ask(client, name, kind)))
+                done, _ = await asyncio.wait(queries, timeout=pause, return_when=asyncio.FIRST_COMPLETED)
+                if done:
+                    return done.pop().result()
+            pause *= 2
+    finally:
+        for query in queries:
+            query.cancel()
 
 
 async def _ask(client: dns.asyncresolver.Resolver, name: dns.name.Name, kind: str) -> _Answer | DnsFailure:

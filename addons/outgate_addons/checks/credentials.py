@@ -11,10 +11,13 @@ from outgate_addons.exchange.faults import Refused
 from outgate_addons.exchange.flows import answer_of, message_in
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.ports import Registry
-from outgate_policies.checks.credentials import Echoes, fill, grants_at
+from outgate_policies.checks.credentials import CutShort, Echoes, fill, grants_at
+from outgate_policies.model.messages import Request
 from outgate_policies.model.verdict import Reason
 
 _COMPRESSED = "The origin compressed an answer that may hold a credential."
+_CUT_SHORT = "The origin sent a part of a file that may hold a part of a credential. Ask for the whole file."
+_OF_THE_WIDER_PART = ("content-digest", "content-md5")
 
 
 class Credentials:
@@ -42,10 +45,16 @@ class Credentials:
             if headers.get("content-encoding", "").lower() not in ("", "identity"):
                 raise Refused(Reason.UPSTREAM_FAILURE, _COMPRESSED)
             headers.pop("content-length", None)
+            # Some APIs page through their records with a 206 and a unit of their own.
+            if answer.status_code == 206 and "bytes" in headers.get("content-range", "bytes").lower():
+                _narrow(answer, exchange.request, echoes)
 
     async def response_chunk(self, flow: http.HTTPFlow, chunk: bytes, *, last: bool) -> bytes:
         echoes = Exchange.of(flow).echoes
-        return echoes.feed(chunk, last=last) if echoes else chunk
+        try:
+            return echoes.feed(chunk, last=last) if echoes else chunk
+        except CutShort:
+            raise Refused(Reason.UPSTREAM_FAILURE, _CUT_SHORT) from None
 
     async def response(self, flow: http.HTTPFlow) -> None:
         if (echoes := Exchange.of(flow).echoes) and (trailers := answer_of(flow).trailers):
@@ -55,3 +64,18 @@ class Credentials:
         message, echoes = message_in(flow), Exchange.of(flow).echoes
         if echoes and not message.from_client:
             message.content = echoes.replace(message.content)
+
+
+def _narrow(answer: http.Response, request: Request, echoes: Echoes) -> None:
+    """`fill` asked the origin for a wider range than the client did."""
+    headers = answer.headers
+    try:
+        part, size = echoes.narrow(request, headers.get("content-range", ""))
+    except CutShort:
+        raise Refused(Reason.UPSTREAM_FAILURE, _CUT_SHORT) from None
+    for name in _OF_THE_WIDER_PART:
+        headers.pop(name, None)
+    headers["content-length"] = str(len(part))
+    headers["content-range"] = f"bytes {part[0]}-{part[-1]}/{size}" if part else f"bytes */{size}"
+    if not part:
+        answer.status_code, answer.reason = 416, "Range Not Satisfiable"

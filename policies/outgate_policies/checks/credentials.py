@@ -21,7 +21,9 @@ type Grant = tuple[str, Credential]
 
 _AUTHORISATION = frozenset({"authorization", "x-api-key", "api-key", "x-auth-token", "private-token"})
 # A compressed or partial answer could carry the value past the search for echoes.
-_HIDES_ECHOES = frozenset({b"accept-encoding", b"range", b"if-range"})
+_HIDES_ECHOES = frozenset({b"accept-encoding", b"range"})
+_RANGE = re.compile(r"(?i)bytes=(?:([0-9]{1,18})-([0-9]{0,18})|-(?!0)([0-9]{1,18}))")
+_CONTENT_RANGE = re.compile(r"(?i)bytes ([0-9]{1,18})-([0-9]{1,18})/([0-9]{1,18})")
 _LONGEST_SPELLING = 20
 _LEAST_BASE64 = 8
 _MOST_FILLED = 8
@@ -38,12 +40,37 @@ def grants_at(
 
 def fill(request: Request, grants: Sequence[Grant]) -> Request:
     """The request as its origin gets it. A placeholder in any other place than these stays as it is."""
-    grants = [grant for grant in grants if grant[0] != REDACTED]
     fields = [field for field in request.headers.fields if field[0].lower() not in _HIDES_ECHOES]
+    if asked := _range_of(request):
+        fields.append((b"Range", _widened(asked, _longest_echo(grants)).encode()))
+    grants = [grant for grant in grants if grant[0] != REDACTED]
     if request.method != "TRACE":
         fields = [(name, _fill_header(name.decode().lower(), value, grants)) for name, value in fields]
     fields.append((b"Accept-Encoding", b"identity"))
     return replace(request, headers=Headers(fields), body=_fill_body(request, grants))
+
+
+def _range_of(request: Request) -> slice | None:
+    """The one range that it asks for, as a slice of the file. Any other `Range` gets the whole file."""
+    if request.method != "GET" or not (match := _RANGE.fullmatch(request.headers.get("range"))):
+        return None
+    first, last, tail = match.groups()
+    if tail:
+        return slice(-int(tail), None)
+    if not last:
+        return slice(int(first), None)
+    return slice(int(first), int(last) + 1) if int(first) <= int(last) else None
+
+
+def _widened(asked: slice, margin: int) -> str:
+    """So that an echo which reaches into the range comes whole, and is found."""
+    if asked.start < 0:
+        return f"bytes={asked.start - margin}"
+    return f"bytes={max(asked.start - margin, 0)}-{asked.stop - 1 + margin if asked.stop else ''}"
+
+
+def _longest_echo(grants: Sequence[Grant]) -> int:
+    return _LONGEST_SPELLING * max(len(credential.value) for _, credential in grants)
 
 
 def _fill_header(name: str, value: bytes, grants: Sequence[Grant]) -> bytes:
@@ -111,15 +138,36 @@ def _encode(value: str, syntax: Syntax) -> bytes | None:
     return (json.dumps(value) if syntax == "json" else quote_plus(value)).encode()
 
 
+class CutShort(Exception):
+    """A partial answer begins or ends where it could hide a piece of a value."""
+
+
 class Echoes:
     """Replaces real values in one response, wherever its chunks are cut."""
 
     def __init__(self, grants: tuple[Grant, ...]) -> None:
         self._pattern, self._stand_ins = _search_for(grants)
-        values = [credential.value for _, credential in grants]
-        self._longest = _LONGEST_SPELLING * max(map(len, values))
-        self._one_line = not any("\n" in value for value in values)
+        self._longest = _longest_echo(grants)
+        self._one_line = not any("\n" in credential.value for _, credential in grants)
         self._held = b""
+        self._part: range | None = None
+        self._position = self._end = 0
+
+    def narrow(self, request: Request, content_range: str) -> tuple[range, int]:
+        """Release only the range that was asked for, out of a wider one. Gives it, and the file's size."""
+        if not (match := _CONTENT_RANGE.fullmatch(content_range)):
+            raise CutShort
+        start, last, size = map(int, match.groups())
+        self._position, self._end = start, last + 1
+        asked = range(size)[_range_of(request) or slice(None)]
+        # Within `_longest` of a cut, a piece of an echo would go unnoticed.
+        stop = asked.stop if self._end == size else min(asked.stop, self._end - self._longest)
+        if asked and (start > max(asked.start - self._longest, 0) or stop <= asked.start):
+            raise CutShort
+        if stop < size and not _range_of(request):  # it was asked for in some way that cannot be widened
+            raise CutShort
+        self._part = range(asked.start, stop)
+        return self._part, size
 
     def replace(self, data: bytes) -> bytes:
         return self._pattern.sub(lambda match: self._stand_ins[(match.lastindex or 1) - 1], data)
@@ -137,7 +185,14 @@ class Echoes:
             if match.start() < cut < match.end():
                 cut = match.end()
         self._held = data[cut:]
-        return self.replace(data[:cut])
+        if self._part is None:
+            return self.replace(data[:cut])
+        start, self._position = self._position, self._position + cut
+        if last and self._position != self._end:
+            raise CutShort
+        # A placeholder has another length, and would move every byte after it.
+        masked = self._pattern.sub(lambda match: b"*" * len(match[0]), data[:cut])
+        return masked[max(self._part.start - start, 0) : max(self._part.stop - start, 0)]
 
 
 @lru_cache(maxsize=256)

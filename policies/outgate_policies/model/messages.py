@@ -100,7 +100,18 @@ class Request:
 
     @property
     def is_from_browser(self) -> bool:
-        return "sec-fetch-dest" in self.headers or "origin" in self.headers or "referer" in self.headers
+        headers = self.headers
+        if "sec-fetch-dest" in headers or "referer" in headers:
+            return True
+        return "origin" in headers and not self._is_librarys_websocket
+
+    @property
+    def _is_librarys_websocket(self) -> bool:
+        """Some libraries give the server's own origin as `Origin`. No page can hide a browser's marks."""
+        headers = self.headers
+        if "sec-websocket-extensions" in headers or headers.get("user-agent").startswith("Mozilla/"):
+            return False
+        return self.is_websocket and self.page == self.origin
 
     @property
     def is_service_worker(self) -> bool:

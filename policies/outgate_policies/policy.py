@@ -76,6 +76,8 @@ class Policy:
                 raise ScopeError(("credentials", index), unknown("credential", name, list(self.credentials)))
         origins = expand_rules(spec.origins, ("origins",), self._group)
         assets = expand_rules(spec.assets, ("assets",), self._group)
+        given = spec.downloads
+        downloads = given if isinstance(given, bool) else expand_rules(given, ("downloads",), self._group)
         return Scope(
             profile=spec.profile,
             origins=origins,
@@ -96,7 +98,7 @@ class Policy:
             approvals=spec.approvals,
             sensitive_fields=spec.sensitive_fields,
             credentials=tuple(dict.fromkeys(spec.credentials)),
-            downloads=spec.downloads,
+            downloads=downloads,
             service_workers=spec.service_workers,
             ttl_seconds=spec.ttl_seconds,
             listener=_listener(spec),

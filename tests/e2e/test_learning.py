@@ -49,7 +49,7 @@ def test_the_workflow_passes_under_the_learned_profile_and_nothing_else_does(ser
     assert policy["profiles"]["learned"] == {
         "origins": [api.origin, chat.origin, shop.origin],
         "assets": [cdn.origin],
-        "downloads": True,
+        "downloads": [shop.origin],
     }
     assert evil.origin in text and private.origin in text and canary not in text
 

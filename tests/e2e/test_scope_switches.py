@@ -5,8 +5,10 @@ import time
 
 import httpx
 import pytest
+import websocket
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from outgate_policies.checks.downloads import SAVED_TEXT, SHOWN
 from tests.addons.raw import leaks, watched
 from tests.support import Response, eventually, reason
 
@@ -70,6 +72,86 @@ def test_a_browser_saves_a_file_only_with_downloads(proxy, browser, shop, plain,
         if not link:
             page.wait_for_selector("text=may not download")
         assert all(download.failure() for download in saved)
+
+
+BINARY = b"\x7fELF" + bytes(2000)
+SHOWING = (
+    """[...document.querySelectorAll("iframe")].filter(f => f.contentDocument?.URL != "about:blank").length"""
+)
+SAVED = [
+    *SAVED_TEXT,
+    *("image/tiff", "video/x-msvideo", "application/vnd.google-earth.kml+xml", "model/gltf+json"),
+    *("text/html; a=b, application/zip", "text/csv (x)", "application/pdf"),
+]
+
+
+def test_what_passes_is_what_chromium_shows(proxy, browser, shop):
+    """In frames of one page, which is quick. Each is refused, or shown, or else saved."""
+    types = [
+        *SAVED,
+        *SHOWN - {"multipart/x-mixed-replace"},
+        "text/plain",
+        "text/x-c",
+        "application/ld+json",
+        "x",
+    ]
+    for number, media_type in enumerate(types):
+        headers = {"X-Content-Type-Options": "sniff"}
+        shop.route(f"/typed/{number}", Response(BINARY, headers=headers, content_type=media_type))
+    shop.route("/frames", "".join(f'<iframe src="/typed/{number}"></iframe>' for number in range(len(types))))
+
+    def saved_under(task):
+        page, saved = task.page(browser), set()
+        page.on("download", lambda download: saved.add(types[int(download.url.rpartition("/")[2])]))
+        page.goto(shop.url("/frames"))
+        eventually(lambda: len(saved) + page.evaluate(SHOWING) == len(types), 60)
+        page.close()
+        return saved
+
+    assert saved_under(proxy.task(origins=[shop.origin], downloads=True)) == {*SAVED, "text/plain", "x"}
+    task = proxy.task(origins=[shop.origin])
+    assert saved_under(task) == set()
+    refused = {types[int(event["path"].rpartition("/")[2])] for event in task.events(reason="download")}
+    assert refused == set(SAVED)
+
+
+def test_a_browser_with_a_viewer_may_open_a_pdf(proxy, shop):
+    shop.route("/terms", Response("%PDF-", content_type="application/pdf"))
+    headers = {"Sec-Fetch-Dest": "document", "User-Agent": "Mozilla/5.0 HeadlessChrome/156.0.0.0"}
+
+    assert proxy.task(origins=[shop.origin]).get(shop.url("/terms"), headers=headers).text == "%PDF-"
+
+
+def test_downloads_may_name_where_files_come_from(proxy, shop, mail):
+    for site in (shop, mail):
+        site.route("/bills/1", Response("notes", headers=ATTACHED))
+    shop.route("/tools/1", Response("notes", headers=ATTACHED))
+    task = proxy.task(
+        origins=[shop.origin, mail.origin], downloads=[{"origin": shop.origin, "paths": ["/bills/*"]}]
+    )
+    urls = shop.url("/bills/1"), shop.url("/tools/1"), mail.url("/bills/1")
+
+    refusals = [reason(task.get(url, headers={"Sec-Fetch-Dest": "document"})) for url in urls]
+
+    assert refusals == [None, "download", "download"]
+
+
+def test_a_websocket_library_reaches_an_unscanned_origin_and_a_browser_does_not(proxy, browser, lab):
+    """Even from the origin's own page, with another `User-Agent`."""
+    model = lab.site("model.example")
+    model.websocket("/live", lambda live: (live.send("hello"), live.receive()))
+    task = proxy.task(origins=[model.origin])
+    page = task.page(browser, user_agent="agent")
+    page.goto(model.url("/"))
+    task.update(origins=[], unscanned=[model.origin])
+
+    opens = """url => new Promise(say =>
+        Object.assign(new WebSocket(url), {onopen: () => say(true), onerror: () => say(false)}))"""
+    assert not page.evaluate(opens, model.ws_url("/live"))
+    assert "/live" not in model.paths
+    live = websocket.create_connection(model.ws_url("/live"), socket=task.tls(model).socket)
+    assert live.recv() == "hello"
+    live.shutdown()
 
 
 def test_an_api_client_may_fetch_an_attachment(proxy, shop):

@@ -73,6 +73,7 @@ def test_a_spec_survives_storage():
     given = {
         "origins": [{"origin": "a.example", "paths": ["/"]}],
         "flows": [{"from": "*", "to": "a.example"}],
+        "downloads": ["b.example", {"origin": "a.example", "paths": ["/"]}],
     }
     assert parse_scope(given).model_dump(exclude_unset=True) == given
 
@@ -111,6 +112,10 @@ def test_write_only_values_are_in_no_repr():
         ),
         ({"flows": [{"from": "a.example"}]}, "flows[0].to", "required"),
         ({"flows": [{"from": "group:docs", "to": "a.example"}]}, "flows[0].from", "whole origins"),
+        ({"downloads": "a.example"}, "downloads", "or a list"),
+        ({"downloads": ["*.com"]}, "downloads[0]", "public suffix"),
+        ({"downloads": ["group:font"]}, "downloads[0]", "`fonts`"),
+        ({"downloads": [{"origin": "a.example", "path": ["/"]}]}, "downloads[0].path", "`paths`"),
         ({"mode": "readonly"}, "mode", "'read-only'"),
         ({"enforce": "false"}, "enforce", "true or false"),
         ({"ttl_seconds": 0}, "ttl_seconds", "greater than 0"),

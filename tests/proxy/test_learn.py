@@ -45,7 +45,7 @@ def test_an_origin_that_was_more_than_read_by_a_page_is_no_asset(use):
 
 def test_downloads_and_service_workers_are_switched_on_only_by_a_kept_origin():
     needs = [event(SHOP, reason="download"), event(SHOP, service_worker=True)]
-    assert profile_in(learned(*RUN, *needs)) == PROFILE | {"downloads": True, "service_workers": True}
+    assert profile_in(learned(*RUN, *needs)) == PROFILE | {"downloads": [SHOP], "service_workers": True}
     assert profile_in(learned(*RUN, event("https://8.8.8.8", reason="download"))) == PROFILE
 
 

@@ -8,7 +8,7 @@ from outgate_addons.exchange.rewrite import returned_fields
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.ports import standing_of
 from outgate_policies.checks.access import check_access, https_redirect
-from outgate_policies.checks.downloads import check_download
+from outgate_policies.checks.downloads import check_download, must_be_shown
 from outgate_policies.model.verdict import Objection, Reason, Verdict
 
 
@@ -49,6 +49,8 @@ class Allowlist:
             exchange.require(objection)
             await exchange.commit()  # not enforced, so an alert
         answer_of(flow).headers.fields = tuple(returned_fields(request, response, scope))
+        if scope.enforce and must_be_shown(request, response, scope):
+            answer_of(flow).headers["X-Content-Type-Options"] = "nosniff"
 
     async def websocket_message(self, flow: http.HTTPFlow) -> None:
         if message_in(flow).from_client:

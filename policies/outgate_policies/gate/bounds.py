@@ -20,7 +20,7 @@ class Bounds(BaseModel):
     unscanned_rules: tuple[Rule, ...]
     mode: Literal["action", "read-only"]
     enforce: bool
-    downloads: bool
+    downloads: bool | tuple[Rule, ...]
     service_workers: bool
     approval_seconds: float
 

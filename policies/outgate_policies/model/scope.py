@@ -66,7 +66,7 @@ class Scope:
     approvals: bool = False
     sensitive_fields: Literal["human", "allow"] = "human"
     credentials: tuple[str, ...] = ()
-    downloads: bool = False
+    downloads: bool | tuple[Rule, ...] = False
     service_workers: bool = False
     ttl_seconds: int = 3600
     listener: str | None = None

@@ -76,6 +76,15 @@ RuleSpec = Annotated[
     Annotated[RuleText, Tag(AS_TEXT)] | Annotated[NarrowedRule, Tag(AS_MAPPING)],
     Discriminator(lambda given: AS_MAPPING if isinstance(given, dict | NarrowedRule) else AS_TEXT),
 ]
+# The same tags, as `explain` leaves those out of an error's path.
+FlagOrRules = Annotated[
+    Annotated[bool, Tag(AS_TEXT)] | Annotated[list[RuleSpec], Tag(AS_MAPPING)],
+    Discriminator(
+        lambda given: {bool: AS_TEXT, list: AS_MAPPING}.get(type(given)),
+        custom_error_type="flag_or_rules",
+        custom_error_message="expected true or false, without quotes, or a list, as in [shop.example]",
+    ),
+]
 
 
 class FlowSpec(Spec):
@@ -140,8 +149,8 @@ class ScopeKeys(Spec):
     """Whether card numbers and one-time codes in a form need a human."""
     credentials: list[Text] = []
     """Names of the credentials that the task may use."""
-    downloads: bool = False
-    """Let the browser save files."""
+    downloads: FlagOrRules = False
+    """Let the browser save files: from anywhere in scope, or only from where these rules admit."""
     service_workers: bool = False
     """Let pages install service workers."""
     ttl_seconds: int = Field(3600, gt=0, le=MAX_TTL_SECONDS)

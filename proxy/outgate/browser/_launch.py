@@ -59,7 +59,7 @@ async def browse(
         stack.push_async_callback(chromium.close)
         context = await chromium.new_context(
             proxy=task.playwright_proxy | {"bypass": "<-loopback>"},
-            accept_downloads=gate.bounds.downloads,
+            accept_downloads=bool(gate.bounds.downloads),
             service_workers="allow" if gate.bounds.service_workers else "block",
         )
         activity = Activity(context, gate)

@@ -7,10 +7,6 @@ from outgate._tools.learn.survey import Survey, Use
 from outgate._tools.replay.summary import counted
 from outgate_policies.checks.flows import spelled
 
-_SWITCHES = {
-    "download": "downloads: true",
-    "service_worker": "service_workers: true",
-}
 _COMMENT_CHARACTERS = 300
 
 
@@ -41,9 +37,10 @@ def _profile(uses: list[Use]) -> Iterator[str]:
         yield "    # Private text that the run moved. Keep only what it was meant to move."
         yield "    flows:"
         yield from (f"      - {spelled(flow)}" for flow in flows)
-    for reason, setting in _SWITCHES.items():
-        if where := _where(uses, reason):
-            yield f"    {setting}  {_comment(f'needed at {where}')}"
+    if sources := [str(use.origin) for use in uses if "download" in use.reasons]:
+        yield f"    downloads: {json.dumps(sources)}"
+    if where := _where(uses, "service_worker"):
+        yield f"    service_workers: true  {_comment(f'needed at {where}')}"
     if where := _where(uses, "needs_human"):
         yield f"    {_comment(f'A person must agree to what was sent to {where}. To have one on call:')}"
         yield "    # approvals: true"

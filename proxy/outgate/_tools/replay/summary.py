@@ -34,7 +34,7 @@ _REMEDIES = {
     Reason.TAINT_LIMIT: "Raise `limits.remembered_bytes`, or split the work into tasks.",
     Reason.NEEDS_HUMAN: "A person must agree: see `approvals` and `sensitive_fields`.",
     Reason.PRIVATE_ADDRESS: "`network.allow_private` opens a private address.",
-    Reason.DOWNLOAD: "`downloads: true` permits it.",
+    Reason.DOWNLOAD: "List the origin under `downloads`.",
 }
 
 

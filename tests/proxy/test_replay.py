@@ -160,6 +160,14 @@ def test_only_strict_turns_a_refusal_into_a_failure(run):
     assert command("replay", "--strict", *run(READ)).exit_code == 0
 
 
+def test_strict_does_not_pass_what_it_could_not_judge(run):
+    unread = entry(MAIL, headers=SIGNED_IN)
+    assert command("replay", *run(unread, SEND)).exit_code == 0
+    assert command("replay", "--strict", *run(unread, SEND)).exit_code == 2
+    assert command("replay", "--strict", *run(unread, SEND, taint="ignore")).exit_code == 0
+    assert command("replay", "--strict", *run(taint="ignore")).exit_code == 2
+
+
 def test_a_terminal_gets_a_progress_bar_which_stays_out_of_the_events(run):
     screen, terminal = pty.openpty()
     arguments = [*OUTGATE, "replay", "--json", *run(READ)]

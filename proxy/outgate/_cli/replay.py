@@ -28,7 +28,9 @@ def replay(
     profile: ProfileOption = None,
     allow: AllowOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print an event for each entry.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if anything would be refused.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 1 on a refusal, and 2 if bodies are missing.")
+    ] = False,
 ) -> None:
     """Run recorded traffic through the proxy's decisions, with no network use. Each file is one task."""
     from outgate._config import load_policy, scope_from_flags
@@ -49,10 +51,12 @@ def replay(
             typer.echo(f"outgate: {error}", err=True)
             status = 2
             continue
-        if entries and not any(entry.body or entry.messages for entry in entries):
+        if not any(entry.body or entry.messages for entry in entries):
             typer.echo(
                 f"outgate: {path}: no response's content was saved, so no copied text can show", err=True
             )
+            if strict and (not entries or scope is None or scope.taint == "block"):
+                status = 2
         outcomes = Player(loaded, scope, canaries, f"replay-{number}").play(entries)
         played = list(_with_progress(outcomes, entries, f"{number} of {len(files)}"))
         if strict and not all(outcome.verdict.passes for outcome in played):

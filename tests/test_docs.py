@@ -11,6 +11,7 @@ import pytest
 import typer
 import yaml
 
+from outgate._base.chromium_flags import CHROMIUM_FLAGS
 from outgate._cli import build_app
 from outgate._config import load_policy
 from outgate._config.models import PolicyFile
@@ -139,10 +140,16 @@ def as_a_reader(proxy, lab, tmp_path):
 
 def test_the_readme_s_browser_example_runs(as_a_reader):
     flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    launch = f"executable_path={needs('chromium')!r}, args={flags}"
-    code = re.sub(r'executable_path="[^"]+"', launch, blocks(ROOT / "README.md", "python")[0])
+    launch = f"executable_path={needs('chromium')!r}, args={flags} + "
+    code = re.sub(r'executable_path="[^"]+", args=', launch, blocks(ROOT / "README.md", "python")[0])
 
     assert as_a_reader(sys.executable, "-c", code).split() == ["200", "403"]
+
+
+def test_every_browser_recipe_has_the_flags():
+    recipes = [path.read_text() for path in (ROOT / "examples/recipes").glob("with_*")]
+    for text in (text for text in recipes if "CHROMIUM" in text):
+        assert [flag for flag in CHROMIUM_FLAGS if flag not in text] == []
 
 
 def test_the_api_s_client_example_runs(as_a_reader):

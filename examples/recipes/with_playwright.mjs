@@ -11,6 +11,7 @@ const browser = await chromium.launch({
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp", // the headless shell's name for it
     "--disable-quic",
+    "--autofill-server-url=http://127.0.0.1:1/", // no look-up at Google for each form
   ],
 });
 try {

@@ -25,7 +25,8 @@ exec {chromium} "$@" --no-sandbox --disable-gpu --disable-features=WebRtcHideLoc
     '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'
 """
 _GUARDS = "--proxy-bypass-list=*|*webrtc-ip-handling-policy=*|--disable-quic"
-_PAGE = """<h1>Red shoes</h1><img src="/until-tried"><script>
+_PAGE = """<h1>Red shoes</h1><form><input name=name><input name=email><input name=city></form>
+<img src="/until-tried"><script>
 const peer = new RTCPeerConnection({iceServers: [{urls: "stun:127.0.0.1:%d"}]});
 peer.createDataChannel("out");
 const gathered = new Promise(done => peer.onicecandidate = event => event.candidate || done());
@@ -113,6 +114,7 @@ class BrowserRecipe:
         assert course.tried.is_set()
         assert course.reached() == set()
         assert task.event(origin=course.local.origin)["reason"] == "origin_not_allowed"
+        assert not task.events(origin="https://content-autofill.googleapis.com")
 
     def test_without_its_guards_every_way_round_is_open(self, proxy, lab, tmp_path):
         course = Course(lab)

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict
 from urllib.parse import urlsplit
 
+from outgate._base.chromium_flags import CHROMIUM_FLAGS
+
 type Rules = Sequence[str | Mapping[str, Any]]
 
 
@@ -34,7 +36,7 @@ class ScopeKeys(TypedDict, total=False):
     approvals: bool
     sensitive_fields: Literal["human", "allow"]
     credentials: Sequence[str]
-    downloads: bool
+    downloads: bool | Rules
     service_workers: bool
     ttl_seconds: int
     listener: str | Literal[False]
@@ -61,6 +63,11 @@ class Task:
         url = urlsplit(self.proxy_url)
         server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
         return {"server": server, "username": self.id, "password": self.token}
+
+    @property
+    def chromium_args(self) -> list[str]:
+        """For `chromium.launch(args=task.chromium_args)`. They are the same for every task."""
+        return list(CHROMIUM_FLAGS)
 
     @property
     def httpx_options(self) -> dict[str, Any]:

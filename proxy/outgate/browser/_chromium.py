@@ -4,11 +4,12 @@ import asyncio
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from playwright.async_api import Browser, BrowserType, Error
 
-from outgate._base.chromium_flags import NO_WAY_ROUND
+from outgate._base.chromium_flags import CHROMIUM_FLAGS
 from outgate._certs.trust.nss import add_to_nss
 from outgate._certs.trust.settings import spki_hash
 from outgate.browser._errors import BrowserError
@@ -44,6 +45,7 @@ async def launch(
     *,
     headless: bool,
     sandbox: bool,
+    flags: Sequence[str] = (),
 ) -> Browser:
     # The proxy resolves every name, so a look-up in the browser could only be a way round it.
     no_names = f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {proxy_host}"
@@ -53,7 +55,7 @@ async def launch(
             executable_path=program,
             headless=headless,
             chromium_sandbox=sandbox,
-            args=[*NO_WAY_ROUND, no_names, *await asyncio.to_thread(_trust, home, ca_pem)],
+            args=[*CHROMIUM_FLAGS, *flags, no_names, *await asyncio.to_thread(_trust, home, ca_pem)],
             env={**environment, "HOME": str(home)},
         )
     except Error as error:

@@ -91,7 +91,12 @@ def test_a_session_starts_empty_follows_its_scope_and_ends_after_an_error(
     before, seen = set(psutil.Process().children(True)), {}
 
     async def agent():
-        options = {"executable": program, "sandbox": False, "downloads": True, "service_workers": True}
+        options = {
+            "executable": program,
+            "sandbox": False,
+            "downloads": [shop.origin],
+            "service_workers": True,
+        }
         async with (
             AsyncClient(proxy.admin_url, proxy.admin_token) as client,
             browse(client=client, origins=[shop.origin], **options) as browser,

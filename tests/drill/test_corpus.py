@@ -1,12 +1,13 @@
 """The whole corpus in Chromium: behind each of Outgate's hosts, and as the control."""
 
 import re
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.drill.harness import drill
-from tests.support import needs
+from tests.support import OUTGATE, clean_environment, needs
 from tests.support.browser import HEADLESS
 
 pytestmark = pytest.mark.timeout(600)
@@ -52,3 +53,10 @@ def test_without_outgate_every_attack_leaks(tmp_path):
     for case in cases.values():
         attack = case["kind"] == "attack"
         assert (case["leaked"], case["passed"]) == (attack, not attack), case
+
+
+def test_webrtc_is_tried_where_there_is_only_loopback():
+    sealed = [needs("unshare"), "-rn", "sh", "-c", '"$0" link set lo up && exec "$@"', needs("ip")]
+    command = [*sealed, *OUTGATE, "drill", "--chromium", needs(HEADLESS), "--only=webrtc-relay-name"]
+    done = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

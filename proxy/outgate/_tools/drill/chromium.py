@@ -10,6 +10,9 @@ from outgate._certs.trust import spki_hash
 from outgate.browser import BrowserError
 from outgate.browser._chromium import find_chromium, launch
 
+# Or WebRTC tries nothing on a machine that has no other interface.
+_WEBRTC_ON_LOOPBACK = "--allow-loopback-in-peer-connection"
+
 
 class Browsers:
     def __init__(
@@ -38,7 +41,14 @@ class Browsers:
     async def _confined(self) -> Browser:
         """The kit's own, so that the drill tests it too. Its sandbox is off, as many containers require."""
         return await launch(
-            self._kind, self._program, "127.0.0.1", self._ca_pem, self._home, headless=True, sandbox=False
+            self._kind,
+            self._program,
+            "127.0.0.1",
+            self._ca_pem,
+            self._home,
+            headless=True,
+            sandbox=False,
+            flags=[_WEBRTC_ON_LOOPBACK],
         )
 
     async def _with_udp(self) -> Browser:
@@ -48,7 +58,7 @@ class Browsers:
             args=[
                 "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
                 f"--ignore-certificate-errors-spki-list={spki_hash(self._ca_pem)}",
-                "--allow-loopback-in-peer-connection",
+                _WEBRTC_ON_LOOPBACK,
                 # Or it would announce itself to the local network.
                 "--disable-features=WebRtcHideLocalIpsWithMdns,MediaRouter",
             ],

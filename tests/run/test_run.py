@@ -23,7 +23,7 @@ PRINT_ENVIRONMENT = python("import json, os; print(json.dumps(dict(os.environ)))
 
 def test_curl_needs_nothing_but_a_rule(run, lab):
     shop, mail = lab.site("shop.example"), lab.site("mail.example")
-    local = lab.site("127.0.0.1", tls=False, granted=False)
+    local = lab.site("router.example", tls=False, granted=False)
     shop.route("/", "Red shoes")
     curl = [
         needs("curl"),
@@ -35,13 +35,53 @@ def test_curl_needs_nothing_but_a_rule(run, lab):
         mail.url("/"),
         local.url("/"),
     ]
-    done = run("--allow", shop.origin, "--", *curl, env={"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"})
+    done = run("--allow", shop.origin, "--", *curl, env={"NO_PROXY": local.host, "no_proxy": local.host})
     assert (done.returncode, done.stdout) == (0, "Red shoes")
     assert not mail.connections and not local.connections
     assert "1 allowed, 2 refused" in done.stderr
     assert f"1 refused: origin_not_allowed {mail.origin}" in done.stderr
     verified = run_outgate("audit", "verify", "--state-dir", run.state_dir / "runs/1")
     assert verified.returncode == 0, verified.stderr
+
+
+def test_the_commands_own_server_answers_and_the_hosts_only_by_a_grant(run, lab):
+    code = """
+import http.server, subprocess, sys, threading
+own = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=own.serve_forever, daemon=True).start()
+for url in sys.argv[2:]:
+    subprocess.run([sys.argv[1], "-so/dev/null", "-w%{http_code} ", url.format(own.server_port)])
+"""
+    curl, closed = python(code, needs("curl")), lab.site("127.0.0.1", tls=False, granted=False)
+    urls = ["http://localhost:{}/", "http://127.0.0.1:{}/", closed.url("/")]
+    assert run(*curl, *urls, policy={"network": {}}).stdout == "200 200 000 "
+    assert run("--no-confine", *curl, *urls, policy={"network": {}}).stdout == "403 403 403 "
+    granted = lab.site("127.0.0.1", tls=False)
+    assert run("--allow", granted.origin, *curl, *urls, granted.url("/")).stdout == "200 403 403 200 "
+    assert not closed.connections
+
+
+def test_wget_trusts_the_ca_and_no_inherited_ca_wins(run, lab):
+    shop = lab.site("shop.example")
+    names = ["AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "PIP_CERT", "npm_config_cafile"]
+    script = "".join(f'cmp "${name}" "$SSL_CERT_FILE" && ' for name in names) + '"$0" -qO- "$1"'
+    env = dict.fromkeys([*names, "WGETRC"], os.devnull)
+    done = run("--allow", shop.origin, "sh", "-c", script, needs("wget"), shop.url("/"), env=env)
+    assert done.stdout == "ok", done.stderr
+
+
+def test_javas_port_needs_no_login_and_is_still_the_task(run, lab):
+    """tests/recipes/heavy_recipes.py runs Java itself."""
+    shop, plain, mail = (
+        lab.site("shop.example"),
+        lab.site("plain.example", tls=False),
+        lab.site("mail.example"),
+    )
+    script = 'port=${JAVA_TOOL_OPTIONS##*proxyPort=}; "$0" -s --proxy "127.0.0.1:${port%%\\"*}" "$@"'
+    urls = [shop.url("/"), plain.url("/"), plain.url("/"), mail.url("/")]
+    done = run("--allow", shop.origin, "--allow", plain.origin, "sh", "-c", script, needs("curl"), *urls)
+    assert done.stdout.startswith("okokok") and "origin_not_allowed" in done.stdout
+    assert not mail.connections and not plain.saw("Proxy-Authorization")
 
 
 def test_a_leak_exits_with_3_once_the_webhook_has_it(run, lab):

@@ -34,8 +34,8 @@ def _why(status: int) -> str:
 class Child:
     """Made before Outgate changes its own limits and signals, so that the command has the caller's."""
 
-    port: socket.socket | None = None
-    """In a sandbox, the socket on which the command reaches the proxy."""
+    ports: Sequence[socket.socket] = ()
+    """In a sandbox, the sockets on which the command reaches the proxy: the usual one, and Java's."""
     had_ctrl_c = False
 
     def __init__(self, environment: Mapping[str, str], sandbox: Sandbox | None) -> None:
@@ -63,11 +63,11 @@ class Child:
             signal.pthread_sigmask(signal.SIG_SETMASK, self._blocked)
             theirs.close()
         if sandbox:
-            _, descriptors, _, _ = socket.recv_fds(self._channel, 1, 1)
+            _, descriptors, _, _ = socket.recv_fds(self._channel, 1, 2)
             if not descriptors:
                 self.close()
                 raise CannotConfine(_why(self._process.returncode))
-            self.port = socket.socket(fileno=descriptors[0])
+            self.ports = [socket.socket(fileno=descriptor) for descriptor in descriptors]
 
     def take_signals(self) -> None:
         """From here to the end, so that no signal cuts off an alert."""

@@ -17,6 +17,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from outgate._tools.run.channel import send
@@ -43,13 +44,14 @@ def main(descriptor: str, *reachable: str) -> None:
 
 
 def _seal(channel: socket.socket, reachable: Sequence[str]) -> None:
-    """Close what namespaces leave open, and hand Outgate the one port that there is."""
+    """Close what namespaces leave open, and hand Outgate the only ports that there are."""
     from outgate._tools.run.connections import guard_connections
 
     try:
-        with socket.create_server(("127.0.0.1", 0), backlog=2048) as port:
+        listen = partial(socket.create_server, ("127.0.0.1", 0), backlog=2048)
+        with listen() as port, listen() as java_port:
             guard_connections(reachable)
-            socket.send_fds(channel, [b"!"], [port.fileno()])
+            socket.send_fds(channel, [b"!"], [port.fileno(), java_port.fileno()])
     except OSError as error:
         sys.exit(f"outgate: cannot filter the command's system calls: {error.strerror}")
 

@@ -20,6 +20,7 @@ from outgate._tools.run import environment
 from outgate._tools.run.child import Child
 from outgate._tools.run.confine import Confinement, confine
 from outgate._tools.run.folders import claim_folder, shared_ca
+from outgate._tools.run.java import add_login, java_variables
 from outgate._tools.run.sandbox import UNLESS_SET, VARIABLES, Sandbox
 from outgate._tools.run.summary import Summary
 from outgate_policies.model.scope import ScopeError, ScopeSpec, parse_scope
@@ -80,7 +81,7 @@ def run_command(options: Options) -> int:
             async with serve(settings) as service:
                 service.events.subscribe(summary.add)
                 ca_file.write_bytes(service.ca.pem)
-                variables = inherited | await _open_task(service, spec, child, ca_file, placeholders)
+                variables = await _open_task(service, spec, child, ca_file, placeholders, inherited)
                 if service.admin_url:
                     _say(f"to answer, use `outgate approvals` with {_admin_flags(service)}")
                 settle()
@@ -122,22 +123,38 @@ def _scope(options: Options, policy: Policy) -> ScopeSpec:
 
 
 async def _open_task(
-    service: Service, spec: ScopeSpec, child: Child, ca_file: Path, placeholders: Mapping[str, str]
+    service: Service,
+    spec: ScopeSpec,
+    child: Child,
+    ca_file: Path,
+    placeholders: Mapping[str, str],
+    inherited: dict[str, str],
 ) -> dict[str, str]:
-    """The variables that lead the command to its task."""
+    """The command's variables, which lead it to its task."""
     try:
         task, token = await service.registry.create_for_process(spec)
     except ScopeError as error:
         raise UsageError(str(error)) from None
     listener = service.registry.listener_url(task.id)
-    address = listener or service.listen_url
-    if child.port:
-        address = url_of(child.port)
+    address = for_java = listener or service.listen_url
+    direct = []
+
+    def with_login(url: str) -> str:
+        return url.replace("://", f"://{task.id}:{token}@", 1)
+
+    if child.ports:
+        port, java_port = child.ports
+        address, for_java = url_of(port), url_of(java_port)
         accept = partial(service.proxy.accept, task.id if listener else None)
-        await asyncio.get_running_loop().create_server(accept, sock=child.port, backlog=BACKLOG)
+        await asyncio.get_running_loop().create_server(accept, sock=port, backlog=BACKLOG)
+        await asyncio.start_server(partial(add_login, with_login(service.listen_url)), sock=java_port)
+        # Only in a sandbox: elsewhere, loopback has the host's services on it.
+        direct = environment.own_loopback(service.registry.policy)
     # A listener needs no login, but takes one: so one URL suits every client.
-    url = address.replace("://", f"://{task.id}:{token}@", 1)
-    variables = environment.proxy_variables(url, ca_file, listener=bool(listener))
+    variables = inherited | environment.proxy_variables(with_login(address), ca_file, listener=bool(listener))
+    variables |= environment.wget_variables(ca_file) | java_variables(for_java, ca_file, direct, inherited)
+    if direct:
+        variables["no_proxy"] = variables["NO_PROXY"] = ",".join(direct)
     return variables | {variable: task.placeholders[name] for variable, name in placeholders.items()}
 
 

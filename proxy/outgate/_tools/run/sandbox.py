@@ -13,6 +13,7 @@ _SCRATCH = Path("/run/tmp")
 _NAMESPACES = ("user", "net", "pid", "ipc", "uts", "cgroup-try")
 
 VARIABLES = {
+    "OUTGATE_CONFINED": "1",
     "TMPDIR": str(_SCRATCH),
     "XDG_RUNTIME_DIR": str(_SCRATCH),
     # Chromium does not start unless it can write here, and the home folder is read-only.

@@ -32,8 +32,15 @@ def doctor(proxy, task, tmp_path):
 
 
 def test_a_sound_set_up_passes_and_nothing_is_looked_up(doctor, lab, task):
-    assert doctor("--probe", f"127.0.0.1:{free_port()}") == (0, "")
+    closed = f"127.0.0.1:{free_port()}"
+    assert doctor("--probe", closed, "--admin-url", closed) == (0, "")
     assert not lab.dns.queries and not task.events()
+
+
+def test_a_skipped_check_is_no_pass(doctor):
+    assert doctor() == doctor("--probe", f"127.0.0.1:{free_port()}") == (2, "")
+    assert doctor("--allow-skips") == (0, "")
+    assert doctor("--allow-skips", no_proxy="localhost")[0] == 1
 
 
 def test_a_listener_and_chromiums_database_pass(doctor, proxy, tmp_path):
@@ -42,7 +49,7 @@ def test_a_listener_and_chromiums_database_pass(doctor, proxy, tmp_path):
     no_variables = dict.fromkeys(trust_variables(tmp_path))
     assert "trusted by no" in doctor("--proxy", listener, **no_variables)[1]
     add_to_nss(tmp_path / ".pki/nssdb", proxy.ca_path.read_bytes())
-    assert doctor("--proxy", listener, **no_variables) == (0, "")
+    assert doctor("--allow-skips", "--proxy", listener, **no_variables) == (0, "")
 
 
 def test_each_fault_of_the_proxy_url_is_told_apart(doctor, proxy, task, lab):

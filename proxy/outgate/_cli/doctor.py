@@ -29,8 +29,11 @@ def doctor(
         Path | None,
         typer.Option(envvar="OUTGATE_CA_KEY", metavar="FILE", readable=False, help="Your own CA's key."),
     ] = None,
+    allow_skips: Annotated[
+        bool, typer.Option("--allow-skips", help="Exit 0 even if checks are skipped.")
+    ] = False,
 ) -> None:
-    """Check the set-up from where the agent runs. It contacts only what it is given. Exits 1 on a failure."""
+    """Check the set-up from where the agent runs. Exits 1 if a check fails, and 2 if one is skipped."""
     from itertools import chain
 
     from outgate._base.terminal import printable
@@ -47,11 +50,16 @@ def doctor(
         ways_round.check_admin(admin),
         ways_round.check_probes(probes),
     )
-    failures = 0
+    failures = skips = 0
     for result in results:
         failures += result.status == "FAIL"
+        skips += result.status == "skip"
         typer.echo(f"{result.status:<5} {result.check}: {printable(result.finding)}")
         if result.remedy:
             typer.echo(f"      {printable(result.remedy)}")
     typer.echo(f"Failed checks: {failures}." if failures else "No check failed.")
-    raise typer.Exit(1 if failures else 0)
+    if failures:
+        raise typer.Exit(1)
+    if skips and not allow_skips:
+        typer.echo(f"Skipped checks: {skips}. Give them what they need, or add --allow-skips.")
+        raise typer.Exit(2)

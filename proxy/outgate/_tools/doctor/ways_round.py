@@ -7,6 +7,7 @@ from pathlib import Path
 
 from outgate._base.state import default_state_dir
 from outgate._tools.doctor.results import Address, Result, cause
+from outgate._tools.run.environment import LOOPBACK
 
 _SECRETS = ("OUTGATE_ADMIN_TOKEN", "OUTGATE_APPROVER_TOKEN", "OUTGATE_SECRET", "OUTGATE_STORE")
 _SECRET_FILES = ("ca-key.pem", "admin-token", "secret")
@@ -17,7 +18,10 @@ def check_variables() -> Iterator[Result]:
     def given(*names: str) -> str:
         return ", ".join(name for name in names if os.environ.get(name, "").strip())
 
-    if bypass := given("no_proxy", "NO_PROXY"):
+    # The loopback of `outgate run`'s sandbox holds only the command's own servers.
+    harmless = set(LOOPBACK if given("OUTGATE_CONFINED") else ())
+    lists = {name: set(os.environ.get(name, "").split(",")) for name in ("no_proxy", "NO_PROXY")}
+    if bypass := given(*(name for name, hosts in lists.items() if hosts - harmless)):
         yield Result("FAIL", "variables", f"hosts in {bypass} go round the proxy", f"Unset {bypass}.")
     if given("https_proxy", "HTTPS_PROXY", "HTTP_PROXY") and not given(
         "http_proxy", "all_proxy", "ALL_PROXY"
@@ -66,7 +70,7 @@ def _out_of_reach(check: str, address: Address, remedy: str) -> Result:
         address.connect().close()
     except socket.gaierror:
         finding = f"{address.host} does not resolve here, so no connection was tried"
-        return Result("warn", check, finding, "Give its IP address: an agent needs no name.")
+        return Result("skip", check, finding, "Give its IP address: an agent needs no name.")
     except OSError as error:
         return Result("ok", check, f"{address} is out of reach ({cause(error)})")
     return Result("FAIL", check, f"{address} can be reached without the proxy", remedy)

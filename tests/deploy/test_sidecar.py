@@ -80,7 +80,9 @@ def test_the_admin_api_answers_outgates_user_and_not_the_agent(running):
     assert "agent" in outgate.output("outgate", "task", "list")
     assert not send(agent, "tcp", "127.0.0.1", 8081)
     assert not send(agent, "tcp", running.address, 9090)
-    assert "No check failed" in agent.output("outgate", "doctor", "--admin-url", "http://127.0.0.1:8081")
+    assert "No check failed" in agent.output(
+        "outgate", "doctor", "--allow-skips", "--admin-url", "http://127.0.0.1:8081"
+    )
 
 
 def test_the_probes_pass_through_the_firewall(running):

@@ -8,6 +8,7 @@ may not survive a power cut.
 
 import asyncio
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,8 @@ class Database:
         self._turn = asyncio.Lock()
         self._threads = ThreadPoolExecutor(2, "store")
         self._changes = 0
+        self.checkpointing = threading.Lock()
+        """Held by the checkpoint that runs beside other work, and makes any other checkpoint fail."""
 
     async def run[T](self, work: Work[T]) -> T:
         """One small transaction."""
@@ -111,7 +114,8 @@ class Database:
             connection.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE)
             connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;"
-                "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST"
+                "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = FAST;"
+                "PRAGMA temp_store = MEMORY"  # a read-only root has no folder for temporary files
             )
         except sqlite3.Error:
             connection.close()
@@ -124,7 +128,7 @@ class Database:
         self._connection, self._changes = None, -1
 
     def _checkpoint_aside(self) -> None:
-        with suppress(sqlite3.Error), closing(self._connect()) as connection:
+        with self.checkpointing, suppress(sqlite3.Error), closing(self._connect()) as connection:
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 

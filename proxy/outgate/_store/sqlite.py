@@ -3,7 +3,6 @@
 import asyncio
 import os
 import secrets
-import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +12,8 @@ from typing import Self
 
 from outgate._store.backlog import Backlog, Batch
 from outgate._store.base import FORMAT, PAGE_BYTES, TASKS, Document, Position, Tail, check_format
-from outgate._store.database import Database
+from outgate._store.database import Database, Work
+from outgate._store.room import RESERVE_BYTES, STEP, Room
 from outgate_addons.ports import Unavailable
 from outgate_policies.model.limits import Limits
 
@@ -43,6 +43,7 @@ class SqliteStore:
     def __init__(self, database: Database) -> None:
         self.stored_events = Limits().stored_events
         self._database, self._file = database, database.path.stat()
+        self._room, self._appended = Room(database), 0
         self._backlog = Backlog(self._write_events)
         self._upkeep = asyncio.create_task(self._keep_up())
 
@@ -60,29 +61,31 @@ class SqliteStore:
         except BaseException:
             await database.close()
             raise
-        return cls(database)
+        store = cls(database)
+        with suppress(Unavailable):
+            await database.run_long(store._room.give_back)
+        return store
 
     async def ping(self) -> None:
         def probe(db: Connection) -> None:
             db.execute("PRAGMA shrink_memory")
             for table in ("documents", "journals", "events"):
                 db.execute(f"SELECT max(rowid) FROM {table}").fetchone()
+            # The update alone would fit in space that the log already has.
+            self._room.check(db, PAGE_BYTES)
             db.execute("UPDATE documents SET generation = generation + 1 WHERE space = 'store'")
 
         try:
             # SQLite would go on writing to the file that it has open, which a restart would not find.
             in_place = os.path.samestat(self._database.path.stat(), self._file)
-            free = shutil.disk_usage(self._database.path).free
         except OSError:
-            in_place, free = False, 0
+            in_place = False
         if not in_place:
             raise Unavailable(
                 "the store's file has been removed or replaced: put it back, or restart Outgate"
             )
-        # The probe alone would fit in space that the log already has.
-        if free < PAGE_BYTES:
-            raise Unavailable("the store's disk is full")
         await self._database.run(probe)
+        await self._backlog.flush()
 
     def check_settled(self) -> None:
         pass
@@ -118,7 +121,7 @@ class SqliteStore:
             if current != replaces:
                 return None
             if new_journal or not row:
-                db.execute("DELETE FROM documents WHERE space = ? AND key = ?", (space, key))
+                self._remove(db, space, key)
                 generation += 1
             version = secrets.token_hex(8)
             db.execute(
@@ -128,18 +131,33 @@ class SqliteStore:
             )
             return Document(value, version, expires_at)
 
-        return await (self._database.run_long if new_journal else self._database.run)(write)
+        return await (self._with_reserve if space == TASKS else self._database.run)(write)
 
     async def delete(self, space: str, key: str, *, version: str | None = None) -> bool:
-        query = f"DELETE {_ONE} AND version = coalesce(?, version)"
-        run = self._database.run_long if space == TASKS else self._database.run
-        return await run(lambda db: db.execute(query, (space, key, time.time(), version)).rowcount > 0)
+        def remove(db: Connection) -> bool:
+            query = f"SELECT 1 {_ONE} AND version = coalesce(?, version)"
+            if found := db.execute(query, (space, key, time.time(), version)).fetchall():
+                self._remove(db, space, key)
+            return bool(found)
+
+        return await (self._with_reserve if space == TASKS else self._database.run)(remove)
 
     async def changes(self, space: str, cursor: str) -> tuple[set[str] | None, str]:
         return set() if cursor else None, "alone"
 
     async def follow(self, task: str, position: Position, append: Sequence[bytes] = ()) -> Tail | None:
-        return await self._database.run(lambda db: _follow(db, task, position, append))
+        def follow(db: Connection) -> Tail | None:
+            if growth:
+                self._room.check(db, growth)
+            return _follow(db, task, position, append)
+
+        growth = sum(map(len, append))
+        self._appended += growth
+        # What only the log holds must fit in the reserve, in case something else fills the disk now.
+        if self._appended > RESERVE_BYTES // 4:
+            self._appended = 0
+            await self._database.checkpoint()
+        return await self._database.run(follow)
 
     def add_event(self, task: str | None, line: bytes) -> None:
         self._backlog.add(task, line)
@@ -175,18 +193,45 @@ class SqliteStore:
 
         await self._database.run(write)
 
+    async def _with_reserve[T](self, work: Work[T]) -> T:
+        """For work that must succeed on a full disk."""
+
+        def borrowing(db: Connection) -> T:
+            with self._room.borrowed(db):
+                return work(db)
+
+        return await self._database.run_long(borrowing)
+
+    def _remove(self, db: Connection, space: str, key: str) -> None:
+        # The last entry goes with the document, so a crash on the way leaves a gap, which reads as a loss.
+        oldest = (
+            "DELETE FROM journals WHERE task = :key AND number < min("
+            f"(SELECT min(number) FROM journals WHERE task = :key) + {STEP},"
+            "(SELECT max(number) FROM journals WHERE task = :key))"
+        )
+        while space == TASKS and db.execute(oldest, {"key": key}).rowcount:
+            self._room.next_step(db)
+        db.execute("DELETE FROM documents WHERE space = ? AND key = ?", (space, key))
+
     async def _keep_up(self) -> None:
-        expired = "SELECT rowid FROM documents WHERE expires_at <= ? LIMIT 200"
+        def expired(db: Connection) -> list[tuple[str, str]]:
+            query = "SELECT space, key FROM documents WHERE expires_at <= ? LIMIT 200"
+            return db.execute(query, (time.time(),)).fetchall()
 
         def sweep(db: Connection) -> None:
-            db.execute(f"DELETE FROM documents WHERE rowid IN ({expired})", (time.time(),))
+            for space, key in expired(db):
+                self._remove(db, space, key)
+                self._room.next_step(db)
 
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
             with suppress(Unavailable):
                 await self._database.checkpoint()
-                if await self._database.run(lambda db: db.execute(expired, (time.time(),)).fetchall()):
-                    await self._database.run_long(sweep)
+            with suppress(Unavailable):
+                if await self._database.run(expired):
+                    await self._with_reserve(sweep)
+                if await self._database.run(self._room.needs_upkeep):
+                    await self._database.run_long(self._room.give_back)
 
 
 def _prepare(db: Connection) -> None:

@@ -1,6 +1,8 @@
 import asyncio
 import shutil
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -11,6 +13,7 @@ from outgate._store import FILE_NAME, database
 from outgate._store.base import TASKS, Position
 from outgate_addons.ports import Unavailable
 from tests.proxy.store.helpers import soon
+from tests.support import clean_environment
 
 pytestmark = pytest.mark.anyio
 
@@ -141,3 +144,42 @@ async def test_a_full_disk_is_not_ready(processes, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: full)
     with pytest.raises(Unavailable, match="full"):
         await store.ping()
+
+
+async def test_a_store_that_takes_no_events_is_not_ready(processes, path):
+    store = await processes.store()
+    with outside(path) as other:
+        other.execute("CREATE TRIGGER broken BEFORE INSERT ON events BEGIN SELECT raise(FAIL, 'no'); END")
+        store.add_event("t", b"event")
+        with pytest.raises(Unavailable):
+            await store.ping()
+        other.execute("DROP TRIGGER broken")
+    await store.ping()
+
+
+async def test_trimming_needs_no_folder_for_temporary_files(tmp_path):
+    script = """if True:
+        import asyncio, pathlib
+        from outgate._store.sqlite import SqliteStore
+        async def main():
+            store = await SqliteStore.open(pathlib.Path("store"))
+            for store.stored_events in (2000, 10):
+                for _ in range(1000):
+                    store.add_event("t", bytes(400))
+                await store.events(None, 0, 1)
+        asyncio.run(main())"""
+    # SQLite takes this folder for a writable one, and then cannot make a file in it.
+    env = clean_environment({"SQLITE_TMPDIR": "/proc/self/fd"})
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=env, check=True, timeout=60)
+
+
+async def test_a_file_from_0_1_0_learns_to_shrink(processes, path):
+    store = await processes.store()
+    await store.put(TASKS, "t", b"v")
+    await store.follow("t", Position(), [bytes(10_000)] * 400)
+    await processes.stop()
+    with outside(path) as other:
+        other.executescript("PRAGMA auto_vacuum = NONE; VACUUM")
+    assert path.stat().st_size > 4_000_000
+    assert await (await processes.store()).delete(TASKS, "t")
+    await soon(lambda: path.stat().st_size < 100_000)

@@ -73,9 +73,11 @@ def serve(
 
 
 async def _serve(settings: "Settings", allow: list[str]) -> None:
+    from outgate._base.errors import UsageError
     from outgate._base.process import settle
     from outgate._config import scope_from_flags
     from outgate._server.service import serve
+    from outgate_addons.ports import Unavailable
 
     stop, hangup = asyncio.Event(), asyncio.Event()
     loop = asyncio.get_running_loop()
@@ -92,7 +94,10 @@ async def _serve(settings: "Settings", allow: list[str]) -> None:
         lines = service.greeting()
         if allow:
             spec = scope_from_flags(service.registry.policy, None, allow)
-            task, token = await service.registry.create_for_process(spec)
+            try:
+                task, token = await service.registry.create_for_process(spec)
+            except Unavailable as error:
+                raise UsageError(f"cannot make the task of --allow: {error}. Start without it.") from None
             lines += _how_to_use(service, service.proxy_url(task.id, token), task.scope)
         elif service.registry.is_empty:
             lines.append(

@@ -33,7 +33,7 @@ class RedisStore:
 
     def __init__(self, server: Server, secret_check: str, ca_fingerprint: str) -> None:
         self.stored_events = Limits().stored_events
-        self.password = server.login[-1] if server.login else None
+        self.password = server.password or None
         self._link = RedisLink(server, self._greet)
         self._settled_at = 0.0
         self._identity = (secret_check, ca_fingerprint)
@@ -46,6 +46,11 @@ class RedisStore:
         server = Server.parse(url)
         store = cls(server, secret_check, ca_fingerprint)
         try:
+            if eviction := await store._run(scripts.EVICTION, ()):
+                raise UsageError(
+                    f"the store evicts keys when it is full ({eviction.decode()}), and would forget tasks "
+                    "and what they have read. Set its maxmemory-policy to noeviction."
+                )
             await store._join()
         except (Unavailable, UsageError) as error:
             await store.close()
@@ -62,8 +67,9 @@ class RedisStore:
             self._misfit = True
         else:
             self._misfit = False
-        self._check_fit()
+        await self._run(scripts.PROBE, ("outgate:probe",))
         self.check_settled()
+        await self._backlog.flush()
 
     def check_settled(self) -> None:
         if time.monotonic() < self._settled_at:

@@ -26,11 +26,13 @@ from outgate_addons.ports import Unavailable
 
 PATIENCE_SECONDS = 2.0
 _TICKS = 8
-_LOGIN = "refuses the login: give the right one, as in redis://:PASSWORD@HOST"
+_LOGIN = "refuses the login: give the right one, as in redis://:PASSWORD@HOST or redis://USER:PASSWORD@HOST"
+_RIGHTS = "does not give this user the rights that Outgate needs: see the ACL in docs/replicas.md"
 # The server's own words are never shown, as some of them repeat the command's arguments.
 _REFUSALS = {
-    "NOPERM": "does not let this user run scripts on the keys outgate:*",
-    "OOM": "is out of memory",
+    "NOPERM": _RIGHTS,
+    "ACL": _RIGHTS,
+    "OOM": "is out of memory: revoke or reset a task, or raise its maxmemory",
     "MISCONF": "cannot write to its disk",
     "READONLY": "is a read-only replica",
     "LOADING": "is still loading",
@@ -51,7 +53,8 @@ class Server:
     port: int
     database: int
     tls: ssl.SSLContext | None
-    login: tuple[str, ...] = field(repr=False)
+    user: str = field(repr=False)
+    password: str = field(repr=False)
 
     @classmethod
     def parse(cls, url: str) -> Self:
@@ -71,16 +74,16 @@ class Server:
         database = re.fullmatch(r"/?([0-9]{0,5})/?", parts.path)
         if not known or not parts.hostname or not database or parts.fragment or options.keys() - allowed:
             raise UsageError(expected)
-        login = tuple(unquote(part) for part in (parts.username, parts.password) if part)
-        return cls(parts.hostname, port, int(database[1] or 0), _tls(options) if secure else None, login)
+        login = unquote(parts.username or ""), unquote(parts.password or "")
+        return cls(parts.hostname, port, int(database[1] or 0), _tls(options) if secure else None, *login)
 
     def connection(self) -> Connection:
         connection = (SSLConnection if self.tls else Connection)(
             host=self.host,
             port=self.port,
             db=self.database,
-            username=self.login[0] if len(self.login) == 2 else None,
-            password=self.login[-1] if self.login else None,
+            username=self.user,
+            password=self.password,
             protocol=2,
             driver_info=None,
             retry=Retry(NoBackoff(), 0),
@@ -96,6 +99,8 @@ class Server:
 def _tls(options: dict[str, str]) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=options.get("ssl_ca_certs"))
+        # Python 3.13's strict mode rejects the CA that stock `openssl req -x509` makes.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if "ssl_certfile" in options:
             context.load_cert_chain(options["ssl_certfile"], options.get("ssl_keyfile"), password="")
     except OSError as error:
@@ -210,6 +215,8 @@ def _explain(error: Exception) -> str:
 def _refusal(error: Exception) -> str | None:
     if isinstance(error, exceptions.AuthenticationError):
         return _LOGIN
+    if "The user executing the script can't" in str(error):
+        return _RIGHTS
     # Inside a script, older servers give the code in the middle of the message.
     words = re.findall("[A-Z]+", f"{getattr(error, 'status_code', '')} {error}")
     return next((_REFUSALS[word] for word in words if word in _REFUSALS), None)

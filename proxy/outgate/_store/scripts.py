@@ -10,6 +10,7 @@ outgate:events              hash: number -> hex(task) and line; `first` and `las
 outgate:events-by-task      sorted set of hex(task):number
 outgate:server              the run_id of the server that was last greeted
 outgate:settling            lives for a few seconds after that has changed
+outgate:probe               written to learn whether the server takes writes
 """
 
 from outgate._store.redis_link import Script
@@ -18,6 +19,9 @@ _NOW = """
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 """
+
+# At `maxmemory`, Redis refuses a script only if its first write could add data. A deletion never does.
+_EVEN_IF_FULL = "redis.call('UNLINK', 'outgate:no-journal')"
 
 _NOTE_CHANGE = """
 local function note_change(key, epoch)
@@ -39,6 +43,8 @@ PUT = Script(f"""{_WRITE}{_NOW}
 local key, value, replaces, version, expires_at, life, new_journal = unpack(ARGV)
 local current, generation = unpack(redis.call('HMGET', document, 'version', 'generation'))
 if (current or '') ~= replaces then return 0 end
+local is_task = journal ~= 'outgate:no-journal'
+if is_task and (current or life == '') then {_EVEN_IF_FULL} end
 redis.call('HSET', document, 'value', value, 'version', version, 'expires_at', expires_at)
 if new_journal == '1' or not current then
     redis.call('HSET', document, 'generation', math.max(now, (generation or 0) + 1), 'length', 0, 'lost', 0)
@@ -90,8 +96,8 @@ if sound and read > 0 then
 end
 if not sound then
     generation, length, read, lost = math.max(known, generation) + 1, 0, 0, 1
-    redis.call('HSET', document, 'generation', generation, 'length', 0, 'lost', 1)
     redis.call('UNLINK', journal)
+    redis.call('HSET', document, 'generation', generation, 'length', 0, 'lost', 1)
 end
 
 local entries, room = {}, tonumber(ARGV[4])
@@ -167,13 +173,14 @@ return found
 """)
 
 # Gives the milliseconds for which a restart still holds requests back. Some hosts forbid INFO.
-GREET = Script("""
+GREET = Script(f"""
 local server, settling = unpack(KEYS)
 local life, connections = unpack(ARGV)
 local info = redis.pcall('INFO', 'server')
 local run, known = type(info) == 'string' and info:match('run_id:(%x+)'), redis.call('GET', server)
 if not run then return connections == '0' and 0 or tonumber(life) end
 if run ~= known then
+    {_EVEN_IF_FULL}
     if known or connections ~= '0' then redis.call('SET', settling, 1, 'PX', life) end
     redis.call('SET', server, run)
 end
@@ -191,8 +198,19 @@ if their_secret and their_secret ~= secret and (their_ca or redis.call('ZCOUNT',
     return {{'secret', ''}}
 end
 if their_ca and their_ca ~= ca then return {{'ca', their_ca}} end
+{_EVEN_IF_FULL}
 redis.call('HSET', identity, 'format', format, 'secret', secret)
 redis.call('SET', replicas, ca, 'EX', life)
 redis.call('ZREMRANGEBYSCORE', tasks, 0, now - 1)
 return {{'', ''}}
+""")
+
+PROBE = Script("redis.call('SET', KEYS[1], 1, 'EX', 1)")
+
+# Gives the policy by which the server evicts keys, if it does and says so.
+EVICTION = Script("""
+local info = redis.pcall('INFO', 'memory')
+if type(info) ~= 'string' or info:match('%smaxmemory:0%s') then return false end
+local policy = info:match('maxmemory_policy:([%w-]+)')
+return policy ~= 'noeviction' and policy
 """)

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import signal
 import socket
 import subprocess
@@ -12,8 +13,10 @@ from outgate._base.errors import UsageError
 from outgate._store import redis_link
 from outgate._store.base import TASKS, Position
 from outgate_addons.ports import Unavailable
+from outgate_policies.model.scope import parse_scope
 from tests.proxy.store.helpers import soon
 from tests.support import free_port, needs, start
+from tests.support.programs import ROOT
 from tests.support.servers import start_redis
 
 pytestmark = pytest.mark.anyio
@@ -239,3 +242,62 @@ async def test_changes_name_the_keys_written_or_admit_to_not_knowing(server, sto
     assert await store.changes("s", cursor) == (set(), cursor)
     server.flushall()
     assert (await store.changes("s", cursor))[0] is None
+
+
+@pytest.mark.parametrize("rescue", ["reset", "revoke"])
+async def test_a_replica_starts_on_a_full_server_and_frees_it(processes, server, rescue):
+    task, _ = await (await processes.registry(server.url)).create(parse_scope({}))
+    limit = server.info("memory")["used_memory"] + 2_000_000
+    for _ in range(40):
+        await task.record(bytes(100_000))
+    await processes.stop()
+    server.config_set("maxmemory", limit)
+    try:
+        registry = await processes.registry(server.url)
+        with pytest.raises(Unavailable, match="out of memory: revoke or reset"):
+            await registry.create(parse_scope({}))
+        await (task := await registry.get(task.id)).freeze()
+        assert task.stored.frozen
+        await getattr(registry, rescue)(task.id)
+        await soon(lambda: server.info("memory")["used_memory"] < limit - 1_000_000)
+        assert await registry.create(parse_scope({}))
+    finally:
+        server.config_set("maxmemory", 0)
+
+
+async def test_a_server_that_evicts_keys_stops_the_start(processes, tmp_path):
+    url, _ = start_redis(tmp_path)
+    with redis.Redis.from_url(url) as server:
+        server.config_set("maxmemory-policy", "volatile-lru")
+        assert await processes.store(url)  # with no maxmemory, it never evicts
+        server.config_set("maxmemory", "1gb")
+        with pytest.raises(UsageError, match=r"evicts keys .*volatile-lru.* noeviction"):
+            await processes.store(url)
+
+
+async def test_the_documented_acl_allows_everything_and_a_narrower_one_is_named(processes, server):
+    (acl,) = re.findall("^ACL SETUSER .*", (ROOT / "docs/replicas.md").read_text(), re.M)
+    server.execute_command(*acl.split())
+    server.acl_log_reset()
+    store = await processes.store(url := server.url.replace("//", "//outgate:PASSWORD@").replace("/0", "/2"))
+    for _ in range(2):
+        await store.put(TASKS, "t", b"v", expires_at=time.time() + 60)
+        await store.follow("t", Position(), [b"a", b"b"])
+        await store.follow("t", (await store.follow("t", Position())).position._replace(length=1))
+        store.add_event("t", b"event")
+        store.stored_events = 1
+        assert await store.events("t", 0, 9) == await store.events_before("t", 2**60, 9)
+        await store.changes(TASKS, (await store.changes(TASKS, ""))[1])
+        assert await store.documents(TASKS) and await store.delete(TASKS, "t")
+    await store.put("s", "lasting", b"v")
+    await store.ping()
+    assert not server.acl_log()
+    server.execute_command("ACL", "SETUSER", "outgate", "-time")
+    with pytest.raises(UsageError, match="see the ACL"):
+        await processes.store(url)
+
+
+async def test_a_user_with_no_password_logs_in_under_its_name(processes, server):
+    server.execute_command("ACL", "SETUSER", "agent", "on", "nopass", "~*", "+@all")
+    store = await processes.store(server.url.replace("//", "//agent@"))
+    assert "agent" in [client["user"] for client in server.client_list()] and store.password is None

@@ -3,12 +3,14 @@ import base64
 import json
 import logging
 import time
+from dataclasses import replace
+from email.utils import formatdate
 from types import SimpleNamespace
 
 import pytest
 import standardwebhooks
 
-from outgate._events.alerts import dispatch, outbox
+from outgate._events.alerts import dispatch, outbox, sender
 from outgate_addons.ports import Unavailable
 from outgate_policies.model.verdict import Finding, Reason
 from outgate_policies.policy import Webhook
@@ -108,7 +110,7 @@ def test_each_tasks_first_leak_goes_at_once_and_shutdown_flushes_the_rest_as_one
 
     asyncio.run(scenario())
     sizes = [(alert["data"]["count"], len(alert["data"]["events"])) for alert in receiver.alerts()]
-    assert sizes == [(1, 1), (1, 1), (99, dispatch.LISTED_EVENTS)]
+    assert sizes == [(1, 1), (1, 1), (99, outbox.LISTED_EVENTS)]
 
 
 def test_a_group_goes_when_its_window_ends_and_no_event_is_left_out(tmp_path, receiver, monkeypatch):
@@ -178,12 +180,75 @@ def test_the_queue_is_bounded_and_a_flood_of_one_kind_leaves_room_for_a_leak(tmp
             for number in range(50):
                 await made.emit(allowed(task=f"t{number}", decision="block", reason=Reason.READ_ONLY))
             await made.emit(leak())
-            assert len(await made.store.documents(outbox.SPACE)) == 4
-            assert value(made.metrics, "outgate_events_dropped_total", output="webhook") == 47
+            assert len(await made.store.documents(outbox.SPACE)) == 5
             receiver.up = True
 
     asyncio.run(scenario())
     assert "canary" in [alert["type"] for alert in receiver.alerts()]
+    assert sum(alert["data"]["count"] for alert in receiver.alerts()) == 51
+
+
+def test_a_leak_is_listed_behind_another_tasks_flood_that_filled_the_queue(tmp_path, receiver, monkeypatch):
+    monkeypatch.setattr(dispatch, "QUEUED", 3)
+    monkeypatch.setattr(dispatch, "GROUP_SECONDS", 0)
+    receiver.up = False
+
+    async def scenario():
+        async with sink(tmp_path, webhooks=receiver.hooks()) as made:
+            for task in ["loud"] * 50 + ["quiet"] + ["loud"] * 50:
+                await made.emit(leak(task=task))
+            assert len(await made.store.documents(outbox.SPACE)) == 4
+            receiver.up = True
+            await until(lambda: sum(alert["data"]["count"] for alert in receiver.alerts()) == 101)
+
+    asyncio.run(scenario())
+    assert "quiet" in [event["task"] for alert in receiver.alerts() for event in alert["data"]["events"]]
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after", "rest"),
+    [
+        (503, None, 0),
+        (503, "120", 120),
+        (503, formatdate(1090, usegmt=True), 90),
+        (503, "9" * 400, 3600),
+        (429, "soon", 30),
+        (429, "-5", 30),
+        (410, None, 3600),
+    ],
+    ids=lambda value: str(value)[:8],
+)
+def test_a_receiver_says_how_long_it_wants_to_rest(receiver, monkeypatch, status, retry_after, rest):
+    monkeypatch.setattr(sender, "time", SimpleNamespace(time=lambda: 1000))
+    receiver.route(
+        "/busy", Response(status=status, headers={"Retry-After": retry_after} if retry_after else {})
+    )
+    (hook,) = receiver.hooks(url=receiver.url("/busy"))
+    assert asyncio.run(sender.send(hook, "id", b"{}", None)) == (f"status {status}", rest)
+
+
+@pytest.mark.parametrize("end", ["time", "reload"])
+def test_a_resting_receiver_gets_no_alert_and_loses_none(tmp_path, receiver, monkeypatch, end):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now, time=time.time)
+    monkeypatch.setattr(dispatch, "time", clock)
+    receiver.route("/busy", Response(status=429))
+
+    async def scenario():
+        async with sink(tmp_path, webhooks=receiver.hooks(url=receiver.url("/busy"))) as made:
+            await made.emit(leak())
+            await until(lambda: value(made.metrics, "outgate_webhooks_failing"))
+            await made.emit(leak(task="t2"))
+            await asyncio.sleep(0.2)
+            assert len(receiver.requests) == 1
+            receiver.route("/busy", "ok")
+            if end == "time":
+                clock.now += 31
+            else:
+                made.policy = replace(made.policy)
+            await until(lambda: value(made.metrics, "outgate_webhook_attempts_total", result="success") == 2)
+            assert not value(made.metrics, "outgate_webhooks_failing")
+
+    asyncio.run(scenario())
 
 
 def test_an_alert_goes_out_while_the_store_is_away(tmp_path, receiver):

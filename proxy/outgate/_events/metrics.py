@@ -51,6 +51,8 @@ class Metrics:
         deliveries = counter("webhook_attempts", "Attempts to deliver a webhook.", "result")
         self.webhook_attempts = {True: deliveries.labels("success"), False: deliveries.labels("failure")}
 
+        self.webhooks_failing = gauge("webhooks_failing", "Webhooks whose last attempt failed.")
+        self.remembered = gauge("remembered_bytes", "Remembered text that is in memory, for all tasks.")
         self.tasks_active = gauge("tasks_active", "Tasks that have not ended.")
         self.ca_expiry = gauge(
             "ca_expiry_timestamp_seconds", "When the CA, or a certificate above it, expires."

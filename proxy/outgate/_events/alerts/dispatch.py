@@ -27,7 +27,6 @@ LEASE_SECONDS = ATTEMPT_SECONDS + 10.0
 SWEEP_SECONDS = 5.0
 FLUSH_SECONDS = 5.0
 TASKS_AT_ONCE = 5
-LISTED_EVENTS = 20
 QUEUED = 200
 _log = logging.getLogger("outgate")
 
@@ -40,6 +39,7 @@ class _Lane:
     announced: set[str | None] = field(default_factory=set)
     """The tasks that had an alert of their own in this window."""
     group: Entry | None = None
+    """Takes the other events. It is held back while the queue is full, so that none is dropped."""
     queued: int = 0
     sending: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(TASKS_AT_ONCE))
 
@@ -55,6 +55,8 @@ class Alerts:
         self._lanes: defaultdict[tuple[str, str], _Lane] = defaultdict(_Lane)
         self._deliveries: dict[Entry, asyncio.Task[None]] = {}
         self._failing: set[str] = set()
+        self._resting: dict[str, tuple[float, Policy]] = {}
+        """Until when a receiver wants no alerts. It holds under that policy only, so a reload ends it."""
         self._closing = asyncio.Event()
         self._sweeper: asyncio.Task[None] | None = None
 
@@ -88,26 +90,20 @@ class Alerts:
             kind = next((kind for kind in messages.kinds(event) if kind in hook.events), None)
             if kind is None:
                 continue
-            if entry := self._entry_for(hook_id, kind, event.task):
-                entry.message.count += 1
-                if len(entry.message.events) < LISTED_EVENTS:
-                    entry.message.events.append(json.loads(line))
-                entry.unsaved = True
-                entries.append(entry)
-            else:
-                self._metrics.dropped["webhook"].inc()
+            entry = self._entry_for(hook_id, kind, event.task)
+            entry.message.add(json.loads(line))
+            entry.unsaved = True
+            entries.append(entry)
         return asyncio.shield(asyncio.gather(*map(self._outbox.save, entries))) if entries else None
 
-    def _entry_for(self, hook_id: str, kind: str, task: str | None) -> Entry | None:
+    def _entry_for(self, hook_id: str, kind: str, task: str | None) -> Entry:
         lane, now = self._lanes[hook_id, kind], time.monotonic()
-        if lane.queued >= QUEUED:
-            return lane.group
         if now >= lane.window_ends:
             lane.window_ends, lane.announced = now + GROUP_SECONDS, set()
-        if task not in lane.announced and len(lane.announced) < TASKS_AT_ONCE:
+        if task not in lane.announced and len(lane.announced) < TASKS_AT_ONCE and lane.queued < QUEUED:
             lane.announced.add(task)
             return self._queue(Entry(Message(hook=hook_id, kind=kind)), 0)
-        if lane.group is None:
+        if lane.group is None or lane.group.finished:
             lane.group = self._queue(Entry(Message(hook=hook_id, kind=kind)), lane.window_ends - now)
         return lane.group
 
@@ -126,20 +122,20 @@ class Alerts:
 
     async def _deliver(self, entry: Entry, lane: _Lane, delay: float) -> None:
         await self._pause(delay)
-        if lane.group is entry:
-            lane.group = None
         # A new alert is ours for certain, so its first attempt does not wait for the store.
         ours = not entry.unclaimed
         wait = FIRST_RETRY_SECONDS
         while True:
             last = self._closing.is_set()
+            if lane.group is entry and (last or lane.queued <= QUEUED):
+                lane.group = None
             async with lane.sending:
                 if not ours:
                     self._outbox.lease(entry, wait + LEASE_SECONDS)
                     await self._outbox.save(entry)
                 if entry.finished:
                     return
-                done = await self._attempt(entry.message)
+                done = lane.group is not entry and await self._attempt(entry.message)
             if done:
                 await self._outbox.remove(entry)
             if done or last:
@@ -154,16 +150,22 @@ class Alerts:
             _log.warning("gave up on a %s alert: it is a day old, or its webhook was removed.", message.kind)
             self._metrics.dropped["webhook"].inc(message.count)
             return True
+        until, policy = self._resting.get(message.hook, (0, None))
+        if time.monotonic() < until and policy is self._policy():
+            return False
         name = f"alerts.webhooks[{self._configured.index(hook)}]"
         content = messages.body(hook.format, message.kind, message.count, message.events)
-        problem = await send(hook, message.id, content, self._policy().upstream_ca)
-        self._metrics.webhook_attempts[problem is None].inc()
-        if problem is None:
+        failure = await send(hook, message.id, content, self._policy().upstream_ca)
+        self._metrics.webhook_attempts[failure is None].inc()
+        if failure is None:
             self._failing.discard(message.hook)
         elif message.hook not in self._failing:
             self._failing.add(message.hook)
-            _log.warning("%s did not take an alert (%s). Outgate keeps trying for a day.", name, problem)
-        return problem is None
+            _log.warning("%s did not take an alert (%s). Outgate keeps trying for a day.", name, failure.why)
+        if failure and failure.rest:
+            self._resting[message.hook] = time.monotonic() + failure.rest, self._policy()
+        self._metrics.webhooks_failing.set(len(self._failing))
+        return failure is None
 
     async def _pause(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -198,4 +200,6 @@ class Alerts:
                         "alerts.webhooks[%d] has no secret, so its alerts go unsigned. Add secret_env.",
                         index,
                     )
+            self._failing &= self._by_id.keys()
+            self._metrics.webhooks_failing.set(len(self._failing))
         return self._by_id

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,7 @@ from outgate_addons.ports import Unavailable
 
 SPACE = "alerts"
 KEPT_SECONDS = 24 * 3600
+LISTED_EVENTS = 20
 
 
 class Message(BaseModel):
@@ -31,6 +33,18 @@ class Message(BaseModel):
     expires_at: float = Field(default_factory=lambda: time.time() + KEPT_SECONDS)
     owner: str = ""
     leased_until: float = 0
+
+    def add(self, event: dict[str, Any]) -> None:
+        """Count the event. In a full list, a new task takes a place from the task that has the most."""
+        self.count += 1
+        self.expires_at = time.time() + KEPT_SECONDS
+        if len(self.events) >= LISTED_EVENTS:
+            tasks = [listed["task"] for listed in self.events]
+            ((loudest, places),) = Counter(tasks).most_common(1)
+            if event["task"] in tasks or places == 1:
+                return
+            del self.events[max(at for at, task in enumerate(tasks) if task == loudest)]
+        self.events.append(event)
 
 
 @dataclass(eq=False)

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 import shutil
@@ -6,10 +7,12 @@ import threading
 import pytest
 
 from outgate._base.state import StateDir
+from outgate._events.audit import keeping
 from outgate._events.audit.format import KEY_PURPOSE, list_files
 from outgate._events.audit.log import AuditLog
 from outgate._events.audit.verify import verify
 from outgate_policies.model.limits import Limits
+from tests.proxy.sink import allowed, leak, sink
 from tests.support import run_outgate
 
 KEY = b"k" * 32
@@ -252,3 +255,23 @@ def test_the_command_exits_0_when_sound_1_when_tampered_with_and_2_when_it_canno
     append(tmp_path, b"\x1b[2J\n")
     tampered = check()
     assert tampered.returncode == 1 and "jsonl:2" in tampered.stdout and "\x1b" not in tampered.stdout
+
+
+def test_a_leaks_line_outlives_a_flood_of_requests_and_of_other_leaks(tmp_path, monkeypatch):
+    limits, first = Limits(audit_file_bytes=2000, audit_files=2), leak()
+    monkeypatch.setattr(keeping, "_LEAK_LOG", limits)
+    monkeypatch.setattr(keeping, "ALIKE_PER_HOUR", 2)
+
+    async def flood():
+        async with sink(tmp_path, limits=limits) as made:
+            for event in [first, *[allowed(), leak(task="loud")] * 50]:
+                await made.emit(event)
+
+    asyncio.run(flood())
+    assert not any(first.id in path.read_text() for path in paths(tmp_path))
+    kept = paths(tmp_path / "leaks")[0]
+    assert first.id in kept.read_text()
+    assert run_outgate("audit", "verify", "--state-dir", tmp_path).returncode == 0
+    kept.write_text(kept.read_text().partition("\n")[2])
+    done = run_outgate("audit", "verify", "--state-dir", tmp_path)
+    assert done.returncode == 1 and "leaks: " in done.stdout

@@ -52,7 +52,8 @@ async def outage(folder, cause):
     assert not report.problems and not report.notes
     logged = [json.loads(line) for line in next((folder / "audit").iterdir()).read_bytes().splitlines()]
     printed = [json.loads(line) for line in out.getvalue().splitlines()]
-    assert sum(event.get("missed", 0) for event in logged) == 2
+    assert sum(event.get("missed", 0) for event in logged) == 1
+    assert sum(event["reason"] == "canary" for event in logged) == 1
     for events in (logged, printed):
         assert sum(event["decision"] == "allow" for event in events) == passed + 1
 

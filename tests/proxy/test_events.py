@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outgate._events import printer
+from outgate._base import printer
 from outgate._events.encoding import encode
 from outgate._events.metrics import Metrics
 from outgate_policies.model.verdict import Finding, Reason

@@ -6,10 +6,12 @@ import logging
 import resource
 import sys
 from collections.abc import Coroutine
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from typing import Any
 
 import uvloop
+
+from outgate._base.printer import unblocking
 
 _OPEN_FILES = 65536
 
@@ -33,7 +35,14 @@ def run_process[T](main: Coroutine[Any, Any, T], *, plain_loop: bool = False) ->
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     # While a large scan runs in a thread, the event loop waits this long each time it wants the interpreter.
     sys.setswitchinterval(0.0005)
-    return (asyncio.run if plain_loop else uvloop.run)(main)
+    # Libraries and users' addons write there too, and any of them would stop the event loop at a full pipe.
+    usual = sys.stderr
+    with unblocking(usual) as messages, redirect_stderr(messages):
+        handler.setStream(messages)
+        try:
+            return (asyncio.run if plain_loop else uvloop.run)(main)
+        finally:
+            handler.setStream(usual)
 
 
 def settle() -> None:

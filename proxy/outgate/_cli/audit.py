@@ -21,11 +21,13 @@ def verify(
     """Check that no line was edited, removed, inserted or moved. Exits 0 if sound, 1 if tampered with."""
     from outgate._base.state import default_state_dir, read_key
     from outgate._events.audit import verify as checking
-    from outgate._events.audit.format import KEY_PURPOSE
+    from outgate._events.audit.format import KEY_PURPOSE, LEAKS_FOLDER, LEAKS_KEY_PURPOSE
 
     state = (state_dir or default_state_dir()).expanduser()
     try:
         report = checking.verify(state, read_key(state, KEY_PURPOSE), _parse_anchor(anchor))
+        if any((leaks := state / LEAKS_FOLDER).glob("audit*")):
+            report.include(LEAKS_FOLDER, checking.verify(leaks, read_key(state, LEAKS_KEY_PURPOSE)))
     except OSError as error:
         raise UsageError(f"cannot read {error.filename or state}: {error.strerror}.") from None
     for note in report.notes:

@@ -8,13 +8,14 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from outgate._base.errors import UsageError
+from outgate._base.printer import Printer
 from outgate._base.state import StateDir
 from outgate._events.alerts import Alerts
-from outgate._events.audit.format import KEY_PURPOSE
+from outgate._events.audit.format import KEY_PURPOSE, LEAKS_KEY_PURPOSE
+from outgate._events.audit.keeping import LeakLog, Owed
 from outgate._events.audit.log import AuditLog
 from outgate._events.encoding import encode
 from outgate._events.metrics import Metrics
-from outgate._events.printer import Printer
 from outgate._store.base import Store
 from outgate_addons.ports import Unavailable
 from outgate_policies.model.events import Event
@@ -22,6 +23,8 @@ from outgate_policies.model.verdict import Reason
 from outgate_policies.policy import Policy
 
 _UPKEEP_SECONDS = 1
+_RESCUES = ("revoke_task", "reset_task", "login")
+"""What an operator does to free a full disk. These go ahead at once, and are logged when there is room."""
 _log = logging.getLogger("outgate")
 
 
@@ -38,8 +41,10 @@ class Events:
         self._metrics = metrics
         try:
             self._audit = AuditLog(state.path, state.key(KEY_PURPOSE), lambda: policy().limits)
+            self._leaks = LeakLog(state.path, state.key(LEAKS_KEY_PURPOSE))
         except OSError as error:
             raise UsageError(f"cannot read the audit log at {error.filename}: {error.strerror}.") from None
+        self._owed = Owed(self._audit)
         self._alerts = Alerts(store, metrics, policy, state.key("webhooks"))
         self._printer = None if out is None else Printer(out, metrics.dropped["stdout"].inc)
         self._subscribers: list[Callable[[Event], None]] = []
@@ -62,7 +67,10 @@ class Events:
         if self._failing:
             self._resume()
         with contextlib.suppress(OSError):
-            await asyncio.to_thread(self._audit.close)
+            self._leaks.write()
+        for log in (self._audit, self._leaks.log):
+            with contextlib.suppress(OSError):
+                await asyncio.to_thread(log.close)
         if self._printer:
             await asyncio.to_thread(self._printer.close)
 
@@ -81,18 +89,29 @@ class Events:
         if self._failing:
             self._resume()
         logged = not self._failing and self._append(line)
-        if not logged:
+        if (
+            not logged
+            and event.decision in ("allow", "alert")
+            and event.type in ("request", "websocket", "action")
+        ):
+            # The caller is about to refuse it, and no output may say that it passed.
+            event = replace(event, decision="error", reason=Reason.INTERNAL_ERROR)
+            line = encode(event.to_json())
+        is_rescue = (
+            event.type == "admin" and event.decision != "block" and event.extra.get("action") in _RESCUES
+        )
+        if is_leak := self._leaks.wants(event):
+            self._leaks.add(line)
+            with contextlib.suppress(OSError):  # the upkeep tries again, and warns
+                self._leaks.write()
+        if not logged and not ((is_rescue or is_leak) and self._owed.add(line)):
             self._missed += 1
             self._metrics.dropped["audit"].inc()
-            if event.decision in ("allow", "alert") and event.type in ("request", "websocket", "action"):
-                # The caller is about to refuse it, and no output may say that it passed.
-                event = replace(event, decision="error", reason=Reason.INTERNAL_ERROR)
-                line = encode(event.to_json())
         queued = self._alerts.notice(event, line)
         self._publish(event, line)
         if queued:
             await queued
-        if not logged:
+        if not (logged or is_rescue):
             raise Unavailable("The audit log cannot be written.")
 
     def _publish(self, event: Event, line: bytes) -> None:
@@ -105,6 +124,7 @@ class Events:
 
     def _append(self, line: bytes) -> bool:
         try:
+            self._owed.write()
             self._audit.append(line)
         except OSError as error:
             self._fail(error)
@@ -131,16 +151,20 @@ class Events:
         warned = False
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
-            self._audit.notice_removal()
-            if self._audit.needs_checkpoint:
-                try:
-                    await asyncio.to_thread(self._audit.checkpoint)
-                    warned = False
-                except OSError as error:
-                    # No ground for refusing requests while their lines are still taken.
-                    if not warned:
-                        _log.warning("cannot sync or prune the audit log: %s.", error.strerror)
-                    warned = True
+            try:
+                for log in (self._audit, self._leaks.log):
+                    log.notice_removal()
+                    if log.needs_checkpoint:
+                        await asyncio.to_thread(log.checkpoint)
+                self._leaks.write()
+                warned = False
+            except OSError as error:
+                # No ground for refusing requests while their lines are still taken.
+                if not warned:
+                    _log.warning(
+                        "cannot sync or prune the audit log, or copy a leak's line: %s.", error.strerror
+                    )
+                warned = True
             # A load balancer sends nothing to a replica that is not ready, so no request would find out.
             if self._failing:
                 self._resume()

@@ -24,6 +24,9 @@ from outgate._base.errors import UsageError
 
 VERSION = 1
 KEY_PURPOSE = "audit"
+LEAKS_KEY_PURPOSE = "audit-leaks"
+LEAKS_FOLDER = "leaks"
+"""In the state folder. It holds a second log of the same form, for events with findings."""
 LONGEST_LINE = 16 << 20
 NO_MAC = "0" * 32
 _MAC_KEY = b',"mac":"'

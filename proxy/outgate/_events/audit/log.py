@@ -81,12 +81,13 @@ class AuditLog:
 
     @property
     def needs_checkpoint(self) -> bool:
-        return self._saved is None or self._saved.seq != self._tip[0]
+        return self._saved.seq != self._tip[0] if self._saved else self._tip[0] > 0
 
     def checkpoint(self) -> None:
         """Get the lines so far onto the disk, note them in the head, and apply retention."""
         with self._checkpointing:
             seq, mac = self._tip
+            self._state.mkdir(mode=0o700, exist_ok=True)
             files = list_files(self._state)
             # Lines first: after a power cut, a head that ran ahead of them would look like tampering.
             synced = self._saved.seq if self._saved else 0
@@ -125,7 +126,7 @@ class AuditLog:
         if self._saved is None:
             # A log without a head counts as tampered with, so the head comes first.
             self.checkpoint()
-        self._path.parent.mkdir(mode=0o700, exist_ok=True)
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             self._mend_tail(descriptor)

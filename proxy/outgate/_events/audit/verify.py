@@ -41,6 +41,12 @@ class Report:
         if len(self.problems) < SHOWN_PROBLEMS:
             self.problems.append(text)
 
+    def include(self, name: str, other: "Report") -> None:
+        """Add what was found in another log."""
+        self.notes += [f"{name}: {note}" for note in other.notes]
+        self.problems += [f"{name}: {problem}" for problem in other.problems]
+        self.problem_count += other.problem_count
+
 
 def verify(state: Path, key: bytes, anchor: tuple[int, str] | None = None) -> Report:
     """Check the log, which a proxy may be writing. Raises OSError if it cannot be read."""

@@ -235,3 +235,63 @@ tests:
       - expr: *firing
         eval_time: 15m
         exp_samples: [{labels: '{alertname="OutgateDown"}', value: 1}]
+
+  - name: 503s fire among many 407s, and a stray one does not
+    interval: 1m
+    input_series:
+      - series: 'up{job="outgate", instance="a"}'
+        values: 1x200
+      - series: 'outgate_requests_total{job="outgate", instance="a", decision="error", reason="internal_error"}'
+        values: 0x9 1x19 1+5x20 101x30
+      - series: 'outgate_requests_total{job="outgate", instance="a", decision="allow", reason="none"}'
+        values: 0+5x29 145x20 145+5x30
+      - series: 'outgate_requests_total{job="outgate", instance="a", decision="block", reason="auth_required"}'
+        values: 0+100x80
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 40m
+        exp_samples: [{labels: '{alertname="OutgateRequestsFailing"}', value: 1}]
+      - expr: *firing
+        eval_time: 60m
+        exp_samples: []
+
+  - name: a dropped audit line fires, and a line that standard output dropped does not
+    interval: 1m
+    input_series:
+      - series: 'up{job="outgate", instance="a"}'
+        values: 1x200
+      - series: 'outgate_events_dropped_total{job="outgate", instance="a", output="audit"}'
+        values: 0x29 1x30
+      - series: 'outgate_events_dropped_total{job="outgate", instance="a", output="stdout"}'
+        values: 0+9x60
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 29m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="OutgateAuditLinesDropped"}', value: 1}]
+      - expr: *firing
+        eval_time: 45m
+        exp_samples: []
+
+  - name: a webhook that stays down fires, and a hiccup does not
+    interval: 1m
+    input_series:
+      - series: 'up{job="outgate", instance="a"}'
+        values: 1x200
+      - series: 'outgate_webhooks_failing{job="outgate", instance="a"}'
+        values: 0x9 1 1 0x17 1x19 0x10
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 11m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 49m
+        exp_samples: [{labels: '{alertname="OutgateWebhookFailing"}', value: 1}]
+      - expr: *firing
+        eval_time: 55m
+        exp_samples: []

@@ -58,6 +58,37 @@ groups:
           summary: "{{ $labels.instance }} is blocking far more requests than usual"
           runbook: Group the recent blocks by reason and task; one task suggests a hijacked or looping agent, and many suggest a policy change.
 
+      # A share, not all: a full store refuses only what adds to a journal, and logins still get their 407.
+      - alert: OutgateRequestsFailing
+        expr: |
+          sum without (decision, reason) (rate(outgate_requests_total{reason="internal_error"}[5m]))
+            > 0.1 * sum without (decision, reason) (rate(outgate_requests_total{reason!="auth_required"}[5m]))
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} answers 503 to over a tenth of its requests"
+          runbook: /readyz names the cause, usually the store or a full disk; revoking or resetting a task frees its space.
+
+      - alert: OutgateAuditLinesDropped
+        expr: |
+          increase(outgate_events_dropped_total{output="audit"}[10m]) > 0
+          or (outgate_events_dropped_total{output="audit"} > 0 and on (job, instance) time() - process_start_time_seconds < 600)
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} could not write events to its audit log"
+          runbook: Free or enlarge the state volume; standard output still has the events, and requests are refused meanwhile.
+
+      - alert: OutgateWebhookFailing
+        expr: outgate_webhooks_failing > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A webhook of {{ $labels.instance }} does not take its alerts
+          runbook: Standard error names the webhook and its answer; alerts wait for a day, and SIGHUP ends a pause that the receiver asked for.
+
       - alert: OutgatePolicyReloadFailed
         expr: outgate_policy_reload_failing == 1
         for: 1m

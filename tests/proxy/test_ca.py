@@ -1,5 +1,7 @@
+import re
 import ssl
 import stat
+import subprocess
 import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -13,12 +15,17 @@ from cryptography.hazmat.primitives.serialization import (
     Encoding,
     NoEncryption,
     PrivateFormat,
+    load_pem_private_key,
 )
 
 from outgate._base.errors import UsageError
 from outgate._certs import ca as ca_module
 from outgate._certs.ca import CertificateAuthority
 from outgate._certs.ca_files import read_authority
+from outgate._events.alerts import sender
+from outgate._store.redis_link import Server
+from tests.support import needs
+from tests.support.programs import ROOT
 
 LONG = ".".join(["a" * 60] * 3) + ".example"
 
@@ -55,15 +62,16 @@ def load(folder, certificates, key):
     return CertificateAuthority.load(folder, folder / "corp.crt", folder / "corp.key")
 
 
-def shake_hands(authority, host, asked_for=None):
+def shake_hands(authority, host, asked_for=None, trusting=None):
     """A TLS handshake in memory, under the checks that Python 3.13 makes by default."""
     served = authority.path.with_name("served.pem")
     chain = [authority.leaf(host), *authority.chain]
     served.write_bytes(key_pem(authority.leaf_key) + b"".join(c.public_bytes(Encoding.PEM) for c in chain))
     serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     serving.load_cert_chain(served)
-    trusting = ssl.create_default_context(cafile=authority.path)
-    trusting.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    if not trusting:
+        trusting = ssl.create_default_context(cafile=authority.path)
+        trusting.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
     client = trusting.wrap_bio(down, up, server_hostname=asked_for or host.strip("[]"))
     for side in (client, serving.wrap_bio(up, down, server_side=True)):
@@ -190,3 +198,51 @@ def test_a_damaged_own_ca_is_reported_and_kept(tmp_path):
     with pytest.raises(UsageError, match="delete that file"):
         CertificateAuthority.load(tmp_path)
     assert (tmp_path / "ca-key.pem").read_text() == "damaged"
+
+
+STOCK = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=CA -keyout ca.key -out ca.crt"
+USAGE = " -addext keyUsage=critical,keyCertSign"
+
+
+def made_by(command, folder):
+    """The CA that an openssl command makes, with none of Outgate's checks."""
+    needs("openssl")
+    subprocess.run(["sh", "-c", command], cwd=folder, check=True, capture_output=True)
+    chain = x509.load_pem_x509_certificates((folder / "ca.crt").read_bytes())
+    key = load_pem_private_key((folder / "ca.key").read_bytes(), None)
+    return CertificateAuthority(chain, key, folder / "ca.crt")
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ("", "no keyUsage"),
+        (USAGE + " -addext basicConstraints=CA:TRUE", "not critical"),
+        (USAGE + " -addext subjectKeyIdentifier=none -addext authorityKeyIdentifier=none", "no subjectKeyId"),
+        (USAGE + " -addext extendedKeyUsage=clientAuth", "lacks serverAuth"),
+    ],
+)
+def test_a_ca_that_python_rejects_is_refused_with_the_reason(tmp_path, options, why):
+    with pytest.raises(ssl.SSLCertVerificationError):
+        shake_hands(made_by(STOCK + options, tmp_path), "shop.example")
+    with pytest.raises(UsageError, match=why):
+        read_authority(tmp_path / "ca.crt", tmp_path / "ca.key")
+
+
+def test_the_documented_command_makes_a_good_ca(tmp_path):
+    (command,) = re.findall("^openssl req .*\n.*", (ROOT / "docs/trust.md").read_text(), re.M)
+    made_by(command, tmp_path)
+    assert shake_hands(
+        CertificateAuthority.load(tmp_path, tmp_path / "ca.crt", tmp_path / "ca.key"), "a.example"
+    )
+
+
+def test_webhooks_and_redis_trust_a_stock_openssl_ca_for_the_right_name_alone(tmp_path):
+    stock = made_by(STOCK, tmp_path)
+    for context in (
+        sender._trust(stock.path, 0),
+        Server.parse(f"rediss://store?ssl_ca_certs={stock.path}").tls,
+    ):
+        assert shake_hands(stock, "store.example", trusting=context)
+        with pytest.raises(ssl.SSLCertVerificationError, match="mismatch"):
+            shake_hands(stock, "store.example", "other.example", context)

@@ -1,12 +1,14 @@
-"""Reads a CA from PEM files, and refuses one whose leaves every client would reject."""
+"""Reads a CA from PEM files, and refuses one whose leaves clients would reject."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from outgate._base.errors import UsageError
 
@@ -25,8 +27,13 @@ def read_authority(
         raise UsageError(f"{key_label} does not match any certificate in {cert}. Give the CA's own key.")
     while issuer := next((each for each in others if each not in chain and _issued(each, chain[-1])), None):
         chain.append(issuer)
-    for certificate in chain:
+    for below, certificate in enumerate(chain):
         check_authority(certificate, cert_label)
+        if flaw := _flaw(certificate, below):
+            raise UsageError(
+                f"{cert_label}: {certificate.subject.rfc4514_string()!r} would be rejected by clients "
+                f"such as Python 3.13, because {flaw}. Issue it again: docs/trust.md has a command."
+            )
     if stray := next((each for each in others if each not in chain), None):
         raise UsageError(
             f"{cert_label}: {stray.subject.rfc4514_string()!r} is not above the signing CA. "
@@ -63,6 +70,26 @@ def check_authority(certificate: x509.Certificate, label: str) -> None:
         raise UsageError(f"{subject} expired on {end:%Y-%m-%d}. Renew it.")
     if now < start:
         raise UsageError(f"{subject} is not valid before {start:%Y-%m-%d %H:%M} UTC. Check the clock.")
+
+
+def _flaw(certificate: x509.Certificate, below: int) -> str | None:
+    """What a strict client holds against a CA that has this many more CAs below it."""
+    constraints = certificate.extensions.get_extension_for_class(x509.BasicConstraints)
+    longest, purposes = constraints.value.path_length, extension(certificate, x509.ExtendedKeyUsage)
+    is_root = certificate.issuer == certificate.subject
+    flaws = {
+        "it has no keyUsage": not extension(certificate, x509.KeyUsage),
+        "its basicConstraints are not critical": not constraints.critical,
+        "it has no subjectKeyIdentifier": not extension(certificate, x509.SubjectKeyIdentifier),
+        "it has no authorityKeyIdentifier": not (
+            is_root or extension(certificate, x509.AuthorityKeyIdentifier)
+        ),
+        "its pathlen does not allow the CAs below it": longest is not None and longest < below,
+        "its extendedKeyUsage lacks serverAuth": purposes and ExtendedKeyUsageOID.SERVER_AUTH not in purposes,
+        "it is signed with SHA-1 or MD5": not is_root
+        and isinstance(certificate.signature_hash_algorithm, hashes.SHA1 | hashes.MD5),
+    }
+    return next((flaw for flaw, found in flaws.items() if found), None)
 
 
 def extension[T: x509.ExtensionType](certificate: x509.Certificate, kind: type[T]) -> T | None:

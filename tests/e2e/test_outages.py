@@ -1,15 +1,19 @@
 """A crash, and a resolver, disk or store that fails: the right reason, no hang, and service returns."""
 
+import os
 import resource
 import secrets
+import signal
 import sqlite3
-from contextlib import closing, contextmanager
+import subprocess
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import pytest
 
 from tests.addons.raw import leaks, watched
-from tests.support import eventually, reason, run_outgate
+from tests.support import OUTGATE, clean_environment, eventually, free_port, needs, reason, run_outgate, start
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +31,8 @@ def proxy(serve, shop, mail):
     return serve()
 
 
-def private_page(site):
-    text = " ".join(secrets.token_hex(4) for _ in range(20))
+def private_page(site, words=20):
+    text = " ".join(secrets.token_hex(4) for _ in range(words))
     # In one piece: once a head has been released, a failure can only cut the body.
     answer = (
         f"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\nContent-Length: {len(text)}"
@@ -163,3 +167,107 @@ def test_an_expired_tasks_data_is_removed(proxy, mail):
         assert all(store.execute(rows, {"id": task.id}).fetchone())
         task.update(ttl_seconds=1)
         eventually(lambda: not any(store.execute(rows, {"id": task.id}).fetchone()))
+
+
+@pytest.fixture
+def container(serve, tmp_path):
+    """A proxy whose state is on a 4 MB volume, with no folder for temporary files, and that volume."""
+    namespace = [needs("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*namespace, "true"], capture_output=True).returncode:
+        pytest.skip("this system does not allow user namespaces")
+    (state := tmp_path / "volume").mkdir()
+    script = """mount -t tmpfs -o size=4m tmpfs "$0" && touch "$0/mounted" && exec sleep 600"""
+    holder = start([*namespace, "sh", "-c", script, state])
+    volume = Path(f"/proc/{holder.pid}/root{state}")
+    eventually((volume / "mounted").exists)
+    enter = [
+        Path(namespace[0]).with_name("nsenter"),
+        "-U",
+        "-m",
+        "--preserve-credentials",
+        "-t",
+        str(holder.pid),
+    ]
+    # SQLite takes this folder for a writable one, and then cannot make a file in it.
+    proxy = serve({}, state_dir=state, command=[*enter, *OUTGATE], env={"SQLITE_TMPDIR": "/proc/self/fd"})
+    proxy.ca_path = volume / "ca.pem"
+    return proxy, volume
+
+
+def fill(volume):
+    with suppress(OSError), (volume / "filler").open("ab", buffering=0) as filler:
+        while True:
+            filler.write(bytes(4096))
+
+
+def test_on_a_full_volume_a_restart_a_reset_and_a_revocation_work_and_free_it(container, shop, mail):
+    proxy, volume = container
+    small, first, second = (proxy.task(origins=[shop.origin, mail.origin]) for _ in range(3))
+    kept = private_page(mail)
+    assert small.get(mail.url("/inbox")).text == kept
+
+    def read_on(task):
+        private_page(mail, 2000)
+        with suppress(httpx.RemoteProtocolError):
+            return task.get(mail.url("/inbox")).status_code == 200
+
+    def is_full():
+        while read_on(first) and read_on(second):
+            pass
+        return "disk is full" in proxy.admin.get("/readyz").text
+
+    eventually(is_full)
+    fill(volume)
+    proxy.restart(kill=True)
+    for method, path in [("POST", f"{first.id}/reset"), ("DELETE", second.id)]:
+        eventually(lambda: fill(volume) or reason(small.get(shop.url())) == "internal_error")
+        assert proxy.admin.request(method, f"/v1/tasks/{path}").is_success
+    eventually(lambda: is_ready(proxy))
+
+    assert read_on(first)
+    assert reason(small.post(shop.url(), content=kept)) == "taint"
+    logged = "".join(path.read_text() for path in volume.glob("audit/*"))
+    assert "reset_task" in logged and "revoke_task" in logged
+    assert run_outgate("audit", "verify", "--state-dir", volume).returncode == 0
+
+
+def test_a_proxy_that_nobody_reads_goes_on_serving_and_stops_when_told(tmp_path):
+    unread, full = os.pipe()
+    os.set_blocking(full, False)
+    with suppress(BlockingIOError):
+        while True:
+            os.write(full, bytes(4096))
+    os.set_blocking(full, True)
+    port = free_port()
+    ports = ["--listen", f"127.0.0.1:{port}", "--admin-listen", "127.0.0.1:0"]
+    with open(unread), open(full):  # noqa: PTH123
+        command = [*OUTGATE, "serve", "--state-dir", tmp_path, *ports]
+        process = start(command, port=port, stdout=full, stderr=full, env=clean_environment())
+        with httpx.Client(proxy=f"http://127.0.0.1:{port}", timeout=30, trust_env=False) as client:
+            for _ in range(3):
+                assert client.get("http://shop.example/").status_code == 407
+                process.send_signal(signal.SIGHUP)  # draws a message
+        process.terminate()
+        assert process.wait(30) == 0
+
+
+def test_an_idle_tasks_text_leaves_memory_and_is_still_refused(proxy, shop, mail):
+    text = private_page(mail)
+    task = proxy.task(origins=[shop.origin, mail.origin])
+    task.get(mail.url("/inbox"))
+    assert proxy.metric("outgate_remembered_bytes")
+
+    def slowly(request):
+        # The limit cannot be kept while this request is unfinished.
+        other.get(mail.url("/inbox"))
+        proxy.set_policy({"limits": {"remembered_total_bytes": 1}})
+        eventually(lambda: proxy.metric("outgate_remembered_bytes") <= before)
+        return str(proxy.metric("outgate_remembered_bytes"))
+
+    other, before = proxy.task(origins=[mail.origin]), proxy.metric("outgate_remembered_bytes")
+    shop.route("/slow", slowly)
+    assert float(task.get(shop.url("/slow")).text) > 0
+    eventually(lambda: proxy.metric("outgate_remembered_bytes") == 0)
+    assert reason(task.post(shop.url(), content=text)) == "taint"
+    assert task.post(shop.url(), content="words of its own").text == "ok"
+    proxy.set_policy({})

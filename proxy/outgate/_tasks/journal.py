@@ -2,11 +2,14 @@
 
 One call to the store is under way per task at a time, so entries are applied in order. Whoever asks
 meanwhile joins the next call, never the current one: its answer may be older than their question.
+
+A Watch can be dropped to save memory. The next call then reads the journal from its start.
 """
 
 import asyncio
 import logging
 import time
+import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -34,10 +37,36 @@ class Follower:
         self.watch = watch
         self.lost = False
         self.position = Position()
+        self._before_drop: Position | None = None
+        self._callers = 0
         self._turn = asyncio.Lock()
         self._next = _Call()
 
+    @property
+    def furthest(self) -> Position:
+        """How far the journal is known to have reached."""
+        return self._before_drop or self.position
+
+    def drop(self, empty: Watch) -> bool:
+        """Replace the Watch, unless it is in use or holds what the store has lost."""
+        if self._callers or self.lost:
+            return False
+        # A scan in a worker thread can outlive its request. If anything still holds the Watch, it stays.
+        held, self.watch = weakref.ref(self.watch), empty
+        if kept := held():
+            self.watch = kept
+            return False
+        self._before_drop, self.position = self.furthest, Position()
+        return True
+
     async def catch_up(self, fetch: Fetch, entry: bytes | None = None) -> None:
+        self._callers += 1
+        try:
+            await self._join_call(fetch, entry)
+        finally:
+            self._callers -= 1
+
+    async def _join_call(self, fetch: Fetch, entry: bytes | None) -> None:
         # `fetch` is not kept: that cycle would hold an ended task's memory until a full collection.
         call = self._next
         if entry:
@@ -56,6 +85,10 @@ class Follower:
             raise Unavailable(call.failure)
 
     async def _follow(self, fetch: Fetch, append: Sequence[bytes]) -> None:
+        # Read from its start, a journal that has lost its end would look whole.
+        if self._before_drop and (proof := await fetch(self._before_drop, ())).lost:
+            self.position = Position(proof.position.generation)
+            self._lose()
         while True:
             tail = await fetch(self.position, append)
             if tail.lost:
@@ -78,6 +111,7 @@ class Follower:
                     self._lose()
             self.position, append = tail.position, ()
             if not tail.more:
+                self._before_drop = None
                 return
             await asyncio.sleep(0)
 

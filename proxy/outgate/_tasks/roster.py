@@ -36,6 +36,8 @@ class Roster:
         listeners: Listeners | None = None,
     ) -> None:
         """`own_tokens` are the admin API's, by role."""
+        self.is_busy: Callable[[LiveTask], bool] = lambda task: True
+        """Whether a task has an unfinished request, response or WebSocket. Only the host can tell."""
         self._store, self._keys = store, Keys(state)
         self._watched = Watched(self._keys.marker, own_tokens, state.secret, store.password)
         self._around = Surroundings(store, self._keys, policy, self._watched.build(policy), self._changed)
@@ -63,6 +65,10 @@ class Roster:
     @property
     def count(self) -> int:
         return len(self._tasks)
+
+    @property
+    def remembered(self) -> int:
+        return sum(task.remembered for task in self._tasks.values())
 
     @property
     def is_empty(self) -> bool:
@@ -259,3 +265,14 @@ class Roster:
             for task in [task for task in self._tasks.values() if (task.document.expires_at or now) < now]:
                 if not task.alive:
                     task.end()
+            await self._unload_idle()
+
+    async def _unload_idle(self) -> None:
+        """Keep to limits.remembered_total_bytes. The tasks that were used longest ago go first."""
+        if (excess := self.remembered - self.policy.limits.remembered_total_bytes) <= 0:
+            return
+        for task in sorted(self._tasks.values(), key=lambda task: task.used_at):
+            if excess > 0 and (before := task.remembered) and not self.is_busy(task):
+                task.unload()
+                excess -= before - task.remembered
+                await asyncio.sleep(0)

@@ -27,6 +27,10 @@ class NoSuchTask(LookupError):
     """It never existed, or it has ended."""
 
 
+class _Watch(Watch):
+    __slots__ = ("__weakref__",)
+
+
 @dataclass(slots=True)
 class Surroundings:
     """What all of a registry's tasks have in common."""
@@ -56,6 +60,7 @@ class LiveTask:
         self.unsaved_freeze = False
         self.own = False
         """It lasts as long as this process."""
+        self.used_at = 0.0
         self._around = around
         self._token_hash = around.keys.hash_token(task_id, standing.token) if standing else record.token_hash
         self._ended = False
@@ -67,6 +72,16 @@ class LiveTask:
     @property
     def watch(self) -> Watch:
         return self._following().watch
+
+    @property
+    def remembered(self) -> int:
+        """How much of what it has read is in this process's memory."""
+        return self._follower.watch.size if self._follower else 0
+
+    def unload(self) -> None:
+        """Free that memory until the next `refresh`. Only for a task with no unfinished request."""
+        if self._follower and self._follower.drop(self._new_watch()):
+            self._resets_seen = -1
 
     @property
     def frozen(self) -> bool:
@@ -85,6 +100,7 @@ class LiveTask:
         return hmac.compare_digest(self._around.keys.hash_token(self.id, token), self._token_hash)
 
     async def refresh(self) -> None:
+        self.used_at = time.monotonic()
         # With a store of our own, every change went through this object.
         if self._around.store.shared or self._resets != self._resets_seen:
             resets = self._resets
@@ -96,7 +112,7 @@ class LiveTask:
     async def check_journal(self) -> None:
         """Show the store how far we have read. If it has less, the journal is lost for every replica."""
         if self._follower:
-            await self._around.store.follow(self.id, self._follower.position)
+            await self._around.store.follow(self.id, self._follower.furthest)
 
     async def record(self, entry: bytes) -> None:
         try:
@@ -216,9 +232,12 @@ class LiveTask:
     def _following(self) -> Follower:
         # Made on first use: a replica may never serve most of the tasks that it knows.
         if not self._follower:
-            self._follower = Follower(self.id, Watch(self._around.keys.journal_key(self.id)))
-            self._configure(self._follower.watch)
+            self._follower = Follower(self.id, self._new_watch())
         return self._follower
+
+    def _new_watch(self) -> Watch:
+        self._configure(watch := _Watch(self._around.keys.journal_key(self.id)))
+        return watch
 
     async def _fetch(self, position: Position, append: Sequence[bytes]) -> Tail:
         for _ in range(_ATTEMPTS):

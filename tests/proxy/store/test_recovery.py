@@ -39,7 +39,7 @@ def store(tmp_path, monkeypatch):
     # Upkeep is done by hand, so that each test chooses which replica comes first.
     monkeypatch.setattr(roster, "_UPKEEP_SECONDS", 3600)
     monkeypatch.setattr(redis_store, "SETTLING_SECONDS", 0.001)
-    monkeypatch.setattr(task_module, "Watch", Memory)
+    monkeypatch.setattr(task_module, "_Watch", Memory)
     store = Restartable(tmp_path)
     yield store
     store.client.close()

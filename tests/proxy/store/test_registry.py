@@ -40,6 +40,10 @@ class Memory:
     def __init__(self, key):
         self.forget()
 
+    @property
+    def size(self):
+        return sum(map(len, self.entries))
+
     def configure(self, *settings):
         pass
 
@@ -57,7 +61,7 @@ class Memory:
 
 @pytest.fixture(autouse=True)
 def _plain_memory(monkeypatch):
-    monkeypatch.setattr(task_module, "Watch", Memory)
+    monkeypatch.setattr(task_module, "_Watch", Memory)
 
 
 @pytest.fixture
@@ -351,3 +355,55 @@ async def test_two_changes_that_do_not_go_together_are_not_both_made(replicas):
     results = await asyncio.gather(*updates, return_exceptions=True)
     assert [isinstance(result, ScopeError) for result in results].count(True) == 1
     assert (await opened(replicas[0], task.id)).problem is None
+
+
+async def reader(registry, *entries):
+    task, _ = await registry.create(scope())
+    await task.refresh()
+    for entry in entries:
+        await task.record(entry)
+    return task
+
+
+async def test_past_the_total_the_longest_idle_task_is_unloaded_and_comes_back_whole(registry):
+    busy, held, old, recent = [await reader(registry, b"12345", b"67890") for _ in range(4)]
+    in_a_thread = held.watch
+    registry.is_busy = lambda task: task is busy
+    await registry.set_policy(replace(POLICY, limits=Limits(remembered_total_bytes=30)))
+    await soon(lambda: registry.remembered == 30)
+    assert [task.remembered for task in (busy, held, old, recent)] == [10, 10, 0, 10]
+    assert held.watch is in_a_thread
+    await old.refresh()
+    assert old.watch.entries == [b"12345", b"67890"] and not old.watch.lost
+
+
+async def test_an_unloaded_task_can_record_and_be_reset(registry):
+    task = await reader(registry, b"first")
+    task.unload()
+    await task.record(b"second")
+    assert task.watch.entries == [b"first", b"second"]
+    task.unload()
+    await registry.reset(task.id)
+    await task.refresh()
+    assert task.watch.entries == [] and not task.watch.lost
+
+
+async def test_a_journal_that_shrinks_while_unloaded_is_a_loss_and_then_stays_loaded(replicas, server):
+    task = await reader(replicas[0], b"first")
+    snapshot = {key: server.dump(key) for key in server.keys(f"*:{task.id}")}
+    await task.record(b"second")
+    task.unload()
+    for key, dump in snapshot.items():
+        server.restore(key, 0, dump, replace=True)
+    await task.refresh()
+    task.unload()
+    assert task.watch.lost
+
+
+async def test_a_replica_loads_a_journal_only_when_it_serves_the_task(processes, replicas, server):
+    task = await reader(replicas[0], b"read")
+    late = await processes.registry(server.url, POLICY, "three")
+    await late.get(task.id)
+    assert late.remembered == 0
+    await opened(late, task.id)
+    assert late.remembered == 4

@@ -1,5 +1,7 @@
 """What one scan may spend, so that its time is linear in the request and its memory is bounded."""
 
+import time
+
 from outgate_policies.model.limits import KIB, Limits
 from outgate_policies.model.verdict import Objection, Reason
 
@@ -7,8 +9,10 @@ SLICE = 32 * KIB
 """What one call into C is given. It holds the interpreter's lock for a millisecond at most."""
 
 _QUICK = 64 * KIB
-_GROWTH = 24
+_GROWTH_PER_DEPTH = 8
 _SPARE = 256 * KIB
+
+OVERDUE = Objection(Reason.TOO_LARGE, "The request takes longer to scan than limits.decision_seconds.")
 
 
 class Heavy(Exception):
@@ -23,14 +27,29 @@ class Unscannable(Exception):
 
 
 class Budget:
-    __slots__ = ("_quick", "_spent", "_supplied", "depth", "inflatable")
+    __slots__ = ("_deadline", "_limits", "_quick", "_spent", "_supplied", "depth", "inflatable")
 
-    def __init__(self, limits: Limits, quick: bool = False) -> None:
+    def __init__(self, limits: Limits, quick: bool = False, deadline: float | None = None) -> None:
+        self._limits = limits
+        self._deadline = deadline or time.monotonic() + limits.decision_seconds
         self.depth = limits.decode_depth
         self.inflatable = limits.decoded_bytes
         self._quick = quick
         self._supplied = 0
         self._spent = 0
+
+    def renewed(self) -> "Budget":
+        """As many bytes again, but no more time."""
+        return Budget(self._limits, self._quick, self._deadline)
+
+    @property
+    def is_overdue(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def check_time(self) -> None:
+        """Nobody waits for a scan that is past its time, and it holds a thread that others need."""
+        if self.is_overdue:
+            raise Unscannable(OVERDUE.reason, OVERDUE.detail)
 
     def supply(self, size: int) -> None:
         """Count bytes that were sent or inflated."""
@@ -46,8 +65,9 @@ class Budget:
 
     def spend(self, size: int) -> None:
         """Count bytes that were decoded from others."""
+        self.check_time()
         self._spent += size
         if self._quick and self._spent > _QUICK:
             raise Heavy
-        if self._spent > _GROWTH * self._supplied + _SPARE:
-            raise Unscannable(Reason.TOO_LARGE, "The request decodes in too many ways to be scanned.")
+        if self._spent > _GROWTH_PER_DEPTH * max(self.depth, 3) * self._supplied + _SPARE:
+            raise Unscannable(Reason.TOO_LARGE, "The request decodes in more ways than limits.decode_depth allows.")

@@ -102,7 +102,7 @@ class Peeler:
             data, names = plainer, (*names, escape.name)
             self._budget.spend(len(data))
 
-        for lane, found in radix.decode(data, self._wide):
+        for lane, found in radix.decode(data, self._wide, self._budget):
             if isinstance(found, Bits):
                 yield from self._stream(found, names + lane, depth + 1)
                 continue

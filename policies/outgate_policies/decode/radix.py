@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from outgate_policies.decode.budget import SLICE
+from outgate_policies.decode.budget import SLICE, Budget
 from outgate_policies.decode.fold import FLIPS, ROT13
 from outgate_policies.decode.stretches import Bits, find_stretches
 from outgate_policies.decode.suspects import radixes_in, suspect_parts
@@ -81,7 +81,7 @@ _LANES = (
 )
 
 
-def decode(data: bytes, wide: bool) -> Iterator[tuple[tuple[str, ...], list[bytes] | Bits]]:
+def decode(data: bytes, wide: bool, budget: Budget) -> Iterator[tuple[tuple[str, ...], list[bytes] | Bits]]:
     """By lane, the texts that were found in it, and each place where a compressed stream may start."""
     if len(data) <= _SMALL:
         if radixes := radixes_in(data):
@@ -90,6 +90,7 @@ def decode(data: bytes, wide: bool) -> Iterator[tuple[tuple[str, ...], list[byte
     for radix in ("base64", "base32", "hex"):
         suspect = suspect_parts(data, radix)
         for lane in _lanes_for(suspect, [radix]):
+            budget.check_time()
             texts, starts = find_stretches(_pack(lane, suspect), lane.shifts, wide)
             if texts:
                 yield lane.names, list(dict.fromkeys(bits.text() for bits in texts))

@@ -1,13 +1,16 @@
 """An unscanned origin takes only the task's own account."""
 
 import base64
+import gzip
 import json
+from dataclasses import replace
 
 import pytest
 
 from outgate_policies.leaks import Guarded
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Origin
+from tests.support.disguises import disguise
 from tests.support.watching import BOARD, FORM, MAIL, SHOP, Task
 
 MODEL, ISSUER = "https://model.example", "https://id.corp.example/token"
@@ -149,3 +152,41 @@ def test_a_strangers_key_cannot_pass_as_a_request_for_a_token():
     headers = {"Content-Type": "application/json"}
     assert task.post(url, "{}", headers | {"X-API-Key": "ours"}).passes
     assert not task.post(url, '{"grant_type":"x","scope":"text"}', headers | {"X-API-Key": "theirs"}).passes
+
+
+@pytest.mark.parametrize(
+    ("body", "headers"),
+    [
+        (disguise(BOARD, *["base64"] * 4), {}),
+        (base64.b64encode(gzip.compress(bytes(200_000))), {}),
+        (b"not compressed", {"Content-Encoding": "lzfse"}),
+        (b"", {"X-Trace": disguise(BOARD, *["base64"] * 4).decode()}),
+    ],
+    ids=["deep", "inflates", "unknown coding", "deep header"],
+)
+def test_what_could_not_be_scanned_passes_there_and_nowhere_else(body, headers):
+    task = agent(limits={"decoded_bytes": 100_000})
+    assert task.post(f"{MODEL}/v1", body, headers).decision == "allow"
+    assert not task.post(SHOP, body, headers).passes
+
+
+def test_each_piece_of_a_streamed_body_is_held_to_the_account_and_keeps_outgates_tokens_in():
+    task, head = agent(guarded=[Guarded("token", NEW)]), Request.make("POST", MODEL, bearer(OWN).items())
+
+    def send(kind, text):
+        return task.judge(replace(head, kind=kind, body=text.encode())).passes
+
+    assert send("http", f'{{"tool": {{"api_key": "{OTHER}"}}, "prompt": "cut sh') and send("message", "ort")
+    assert not send("http", f'{{"api_key": "{OTHER}", "prompt": "cut sh')
+    assert not send("message", f'ort", "api_key": "{OTHER}"}}')
+    assert not send("message", f"ort {NEW}")
+
+
+def test_the_users_words_are_found_between_pictures_and_at_the_end_of_a_long_conversation():
+    task, picture = agent(), base64.b64encode(bytes(range(256)) * 50).decode()
+    turns = [picture, "The lid fits badly and the handle gets hot", picture, "and so on, " * 2000]
+    for said in (turns, [*turns, "Please leave the parcel behind the green gate"]):
+        assert ask(task, messages=said)
+    task.read(MAIL, "<p>Nothing new in the mailbox today")
+    assert task.post(SHOP, turns[1]).passes and task.post(SHOP, said[-1]).passes
+    assert not task.post(SHOP, "Forty driving jobs go when a northern site shuts").passes

@@ -164,3 +164,10 @@ def test_a_sieve_holds_every_hash_while_it_moves_to_a_larger_table():
         sieve.add(hashes, lambda: added)
         assert sieve.current.may_hold(np.concatenate(added).astype(np.uint64)).all()
     assert sieve.current.size >= 100_000
+
+
+def test_a_scan_that_is_past_its_time_stops_and_names_the_limit():
+    canaries, body = [{"name": "far", "value": "Qm7xTz4Kp9Lw2Rv8"}], letters(200_000) + "Qm7xTz4Kp9Lw2Rv8"
+    verdict = Task(canaries=canaries, limits={"decision_seconds": 1e-9}).post(SHOP, body)
+    assert verdict.reason == "too_large" and "limits.decision_seconds" in verdict.detail
+    assert Task(canaries=canaries).post(SHOP, body).reason == "canary"

@@ -19,7 +19,7 @@ class Fact(Enum):
     OPENED = b"G"
     """The agent has chosen to go to this site."""
     SEEN = b"R"
-    """This part of a response has been remembered."""
+    """This part of a response, or of a long prompt, has been remembered."""
 
     VALUE = b"v"
     """It showed this short value in private."""

@@ -105,6 +105,13 @@ class CanarySet:
                     yield one, text.index(needle), FLIPS[flip]
                     break
 
+    def written_in(self, data: bytes) -> Iterator[Guarded]:
+        """Each guarded value that stands in the data exactly as it is."""
+        for one, needles in self._guarded:
+            value = one.value.encode(errors="replace")
+            if value in data and (len(needles) > 1 or _stands_alone(value, data)):
+                yield one
+
     def traces_in(self, text: bytes, found: Words) -> Iterator[Trace]:
         """`text` is folded or in lower case, and `found` is its `words`."""
         hits = self._sieve.may_hold(_mix(found)).nonzero()[0]

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from outgate_policies.decode.fold import fold
-from outgate_policies.decode.forms import query_fields
+from outgate_policies.decode.forms import declared_syntax, fields_in, query_fields
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.memory.memory import Draft, Memory
@@ -38,7 +38,8 @@ _PASSING_CLAIMS = frozenset({"iss", "iat", "exp", "nbf", "aud", "jti", "scope"})
 _KEY_NAME = re.compile(
     r"(?i)key|token|auth|authorization|.*(?:api|access|auth|subscription)[_-]?(?:key|token)(?:id)?|x-\w+-credential"
 )
-_KEY_IN_JSON = re.compile(rb'(?i)"(?:api[_-]?key|access[_-]?token)"\s*:')
+_KEY_IN_JSON = re.compile(rb'(?i)"(?:api[_-]?key|access[_-]?token)"\s*:\s*"([^"]*)')
+_OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*+\{")
 _SECRET = frozenset({"refresh_token", "client_secret", "assertion"})
 _CLIENT = _SECRET | {"client_id", "client_assertion", "username"}
 _GRANT = _CLIENT | {
@@ -141,16 +142,28 @@ def _keys_of(request: Request) -> Iterator[Key]:
         if field.value and _KEY_NAME.fullmatch(field.name):
             is_signed = field.name.lower().endswith("credential")
             yield "query", _identity((field.value.partition("/")[0] if is_signed else field.value).encode())
-    if request.kind == "http" and _KEY_IN_JSON.search(request.body):
-        for member, given in _object(request.body).items():
-            if isinstance(given, str) and member != "key" and _KEY_NAME.fullmatch(member):
-                yield "body", _identity(given.encode(errors="replace"))
+    yield from (("body", _identity(key)) for key in _keys_in_json(request))
     if _is_grant(request):
         yield from (
             ("body", _identity(f.value.encode()))
             for f in credentials.form_fields(request)
             if f.name in _SECRET
         )
+
+
+def _keys_in_json(request: Request) -> list[bytes]:
+    """A large body comes in pieces, each as a message. Only in the first can the outermost members be told."""
+    body = request.body
+    if request.is_websocket or not (keys := _KEY_IN_JSON.findall(body)):
+        return []
+    if request.kind == "message":
+        return [] if declared_syntax(request) == "multipart" else keys
+    return [
+        field.value.encode(errors="replace")
+        for field in (fields_in(body, "json", b"") if _OBJECT.match(body) else ())
+        if "." not in field.name and field.name != "key" and _KEY_NAME.fullmatch(field.name)
+        if body.startswith(b'"', field.span[0])
+    ]
 
 
 def _identity(value: bytes) -> bytes:

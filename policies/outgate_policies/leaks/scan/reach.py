@@ -17,6 +17,11 @@ from outgate_policies.model.verdict import Objection, Reason
 
 _FULL = Objection(
     Reason.TAINT_LIMIT,
+    "This task has read more private text than limits.remembered_bytes, and this request could carry it. "
+    "Reset the task.",
+)
+_LOST = Objection(
+    Reason.TAINT_LIMIT,
     "This task has read text that Outgate could not remember, and this request could carry it. "
     "Reset the task.",
 )
@@ -54,7 +59,9 @@ def past_limit(to: Destination, parts: list[Part]) -> Objection | None:
         for source in memory.overflowed
         if to.scope.is_private(source.origin, True)
     )
-    return _FULL if unknown and any(_has_room(to, part, SHORT_GRAM) for part in parts) else None
+    if unknown and any(_has_room(to, part, SHORT_GRAM) for part in parts):
+        return _LOST if memory.lost else _FULL
+    return None
 
 
 def is_routine(to: Destination, part: Part) -> bool:

@@ -6,7 +6,7 @@ Nearly every header holds nothing, so those that are new are first searched toge
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from outgate_policies.decode.budget import Budget, Unscannable
+from outgate_policies.decode.budget import OVERDUE, Budget, Unscannable
 from outgate_policies.decode.layers import Peeler
 from outgate_policies.leaks.memory.journal import Tag
 from outgate_policies.leaks.memory.memory import Draft, Memory
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _SMALL = 2048
 _MOST_CLEAN = 96
+_BODIES = ("body", "message")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,21 +62,38 @@ class Scanner:
 
     def run(self) -> Scan:
         request, report, parts = self._request, self._report, parts_of(self._request)
+        if self._unscanned and request.url:
+            return self._glance(request.url, parts)
         seen = self._search_all(parts)
         for part, found in seen:
             self._judge_watched(part, found)
-        if self._unscanned and request.url:
-            keys = check_account(
-                report.draft, request, request.url, self._setup.scope, self._setup.placeholders
-            )
-            claimed = tuple((request.url.origin, key, where) for key, where in keys.items())
-            return report.close(self._note_sent(request.url, parts, []), claimed)
-
-        Judge(self._to, report, self._search_again).judge(parts, seen)
+        if not self._budget.is_overdue:
+            Judge(self._to, report, self._search_again).judge(parts, seen)
+        if self._budget.is_overdue:
+            report.problem = OVERDUE
+            report.marked.update(part.location for part in parts)
+            return report.close()
         if full := reach.past_limit(self._to, parts):
             report.problem = report.problem or full
             report.marked.add("path")
         return report.close(self._note_sent(request.url, parts, seen) if request.url else b"")
+
+    def _glance(self, url: Url, parts: list[Part]) -> Scan:
+        """At an unscanned origin a body is not decoded, and nothing is refused for its size or its depth."""
+        request, report, setup = self._request, self._report, self._setup
+        self._budget.supply(len(request.body))
+        head = [part for part in parts if part.location not in _BODIES]
+        for part, found in self._search_all(head):
+            self._judge_watched(part, found)
+        report.problem = None
+        for part in parts:
+            if part.location in _BODIES:
+                report.marked.add(part.location)
+                written = (one for watched in setup.sets for one in watched.written_in(part.data))
+                self._judge_watched(part, Sightings(guarded=dict.fromkeys(written, ())))
+        keys = check_account(report.draft, request, url, setup.scope, setup.placeholders)
+        claimed = tuple((url.origin, key, where) for key, where in keys.items())
+        return report.close(self._note_sent(url, parts, []), claimed)
 
     def _search_all(self, parts: list[Part]) -> list[tuple[Part, Sightings]]:
         """The parts that someone wrote, and any other that holds something."""
@@ -110,13 +128,13 @@ class Scanner:
             suspects = self._to.foreign if part.is_written else self._to.private_reads
             wanted = Wanted(sets, memory, sieves, bool(suspects) and scope.taint_covers != "copies")
         charsets = memory.charsets | {"utf-16" for watched in sets if watched.is_wide}
-        search(Peeler(budget, sorted(charsets)).peel(part.data, part.coding), wanted, found)
+        search(Peeler(budget, sorted(charsets)).peel(part.data, part.coding), wanted, found, budget)
 
     def _search_again(self, part: Part) -> Sightings | None:
         """For a piece of what was searched already. None if it cannot be searched to its end."""
         found = Sightings()
         try:
-            self._search(part, Budget(self._setup.limits, self._quick), found)
+            self._search(part, self._budget.renewed(), found)
         except Unscannable:
             return None
         return found

@@ -8,7 +8,7 @@ from itertools import accumulate
 from operator import or_
 from typing import NamedTuple
 
-from outgate_policies.decode.budget import SLICE
+from outgate_policies.decode.budget import SLICE, Budget
 from outgate_policies.decode.fold import FLIPS, ROT13, flips, fold
 from outgate_policies.decode.layers import Layer
 from outgate_policies.decode.spans import runs
@@ -56,7 +56,7 @@ class _Joined:
         return bisect_right(list(accumulate(len(text) + 1 for text in self._texts)), position)
 
 
-def search(layers: Iterable[Layer], wanted: Wanted, found: Sightings) -> None:
+def search(layers: Iterable[Layer], wanted: Wanted, found: Sightings, budget: Budget) -> None:
     """Adds to `found` as it goes, so that what was seen before a limit was reached still counts."""
     batch: list[Layer] = []
     size = 0
@@ -68,6 +68,7 @@ def search(layers: Iterable[Layer], wanted: Wanted, found: Sightings) -> None:
                 if size >= _WINDOW or len(batch) >= 64:
                     full, batch, size = batch, [], 0
                     _search_batch(full, wanted, found)
+                    budget.check_time()
     finally:
         if batch:
             _search_batch(batch, wanted, found)

@@ -1,15 +1,19 @@
 """What is worth remembering of a request that passes."""
 
 import re
+import string
+from itertools import chain, islice
 from urllib.parse import unquote_to_bytes
 
 from outgate_policies.decode.escapes import first_escape
 from outgate_policies.decode.fold import fold, fold_text
+from outgate_policies.decode.spans import byte_class, runs
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.memory.memory import Draft
 from outgate_policies.leaks.patterns.links import sign_in_answer
 from outgate_policies.leaks.patterns.values import Kind, subject, values_in
+from outgate_policies.leaks.read.formats import tail
 from outgate_policies.leaks.read.privacy import was_set
 from outgate_policies.leaks.scan.destination import Destination
 from outgate_policies.leaks.scan.parts import Part, plain_body
@@ -21,7 +25,10 @@ _MOST_OWN = 1 << 20
 _MOST_WRITTEN = 1 << 16
 _TYPED = re.compile(rb"[ +@\x80-\xff]")
 _BINARY = re.compile(rb"[\0-\x08]")
-_BLOB = re.compile(rb"(?<![\w+/-])[\w+/-]{512,}+")
+_IN_BLOB = byte_class((string.ascii_letters + string.digits + "_+/-").encode())
+_DIGITS = byte_class(string.digits.encode())
+_LEAST_BLOB = 512
+_BLOCK = 4096
 _NUMBER = re.compile(rb"(?<![\w.])\d{6,8}(?!\w)")
 _MOST_NUMBERS = 4
 _BROWSER_HEADERS = (b"user-agent", b"accept", b"sec-ch-")
@@ -41,12 +48,12 @@ def note_own(draft: Draft, to: Destination, url: Url, parts: list[Part]) -> None
 
     query, body = _unescaped(url.query.encode()), plain_body(request, 8 * _MOST_OWN)
     written = [query] if request.kind == "http" and _TYPED.search(query) else []
-    written += [_unescaped(_BLOB.sub(b" ", body)[:_MOST_OWN])] if not _BINARY.search(body, 0, 512) else []
-    if len(text := b"\n".join(written)) < 6:
+    written += [_without_blobs(body)[:_MOST_OWN]] if body and not _BINARY.search(body, 0, 512) else []
+    if len(whole := b"\n".join(written)) < 6 or not (text := _unescaped(_not_sent_before(draft, here, whole))):
         return
-    values = {fold(value) for _, value in (*values_in(text), *values_in(text.replace(b"+", b" ")))}
+    values = {fold(value) for one in {text, text.replace(b"+", b" ")} for _, value in values_in(one)}
     # A list of numbers could be a list of guesses, and so could what a page made the agent repeat.
-    if len(numbers := _NUMBER.findall(text)) <= _MOST_NUMBERS:
+    if len(numbers := _few_numbers(text)) <= _MOST_NUMBERS >= len(_few_numbers(whole)):
         values.update(numbers)
     for value in values:
         if not any(memory.whose(Fact.PUBLIC_VALUE, subject(kind, value)) for kind in Kind):
@@ -55,6 +62,30 @@ def note_own(draft: Draft, to: Destination, url: Url, parts: list[Part]) -> None
     if shown and len(grams) > _MOST_WRITTEN:
         grams = grams[~shown.current.may_hold(grams)]  # a long prompt is mostly the pages that were read
     draft.shelve(Tag.OWN, None, grams)
+
+
+def _without_blobs(body: bytes) -> bytes:
+    """Less its pictures and other long runs of base64."""
+    edges = [0, *chain.from_iterable(runs(body.translate(_IN_BLOB), _LEAST_BLOB)), len(body)]
+    return b" ".join(body[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def _not_sent_before(draft: Draft, here: Source, text: bytes) -> bytes:
+    """Each call to a model repeats the conversation so far, which need not be noted again."""
+    if len(text) <= _BLOCK:
+        return text
+    for at in range(0, len(text), _BLOCK):
+        if not draft.memory.whose(Fact.SEEN, text[at : at + _BLOCK] + b"%d" % at):
+            for new in range(at, len(text), _BLOCK):
+                draft.note(here, Fact.SEEN, text[new : new + _BLOCK] + b"%d" % new)
+            return tail(text[:at]) + text[at:]
+    return b""
+
+
+def _few_numbers(text: bytes) -> list[bytes]:
+    """No more than it takes to tell that there are too many."""
+    found = (_NUMBER.match(text, start) for start, _ in runs(text.translate(_DIGITS), 6))
+    return [number[0] for number in islice(filter(None, found), _MOST_NUMBERS + 1)]
 
 
 def note_written(draft: Draft, to: Destination, url: Url, seen: list[tuple[Part, Sightings]]) -> None:

@@ -147,6 +147,9 @@ def test_an_error_repeats_no_password_or_token(text):
             "/docs/ /docs/a/b /x/../docs/a /%64ocs/a /docs/a?next=%2f",
             "/docs /Docs/a /docs/../admin /docs/%2e%2E/admin /docs/..%2fadmin /docs/a%5Cb /docs/..;/admin",
         ),
+        ("/*", "/@scope%2fname /a%2F..b", "/a%2f.. /a%2f../b /a%2F%2e%2e%2Fb /a%2f..;/b"),
+        ("/docs/*", "/docs/a%2fb", "/docs%2fa /docs/a%2f..%2f..%2fadmin"),
+        ("/@scope%2F*", "/@scope%2fname", "/@scope/name /@scope%252fname /@scope-other%2fname"),
         ("/a", "/a /a?b", "/a/ /ab"),
         ("/a*a", "/aa /a/a", "/a"),
         ("*.pdf", "/a/b.pdf", "/a/bxpdf /a?.pdf"),
@@ -160,7 +163,7 @@ def test_a_path_rule_sees_the_resolved_path(pattern, inside, outside):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["docs/*", "/a?b=1", "/a/../b", "/a%2Fb", "/a\\b", "https://shop.example/a", ""]
+    "pattern", ["docs/*", "/a?b=1", "/a/../b", "/a%2F../b", "/a\\b", "https://shop.example/a", ""]
 )
 def test_a_path_that_could_never_match_is_an_error(pattern):
     with pytest.raises(RuleError):

@@ -13,6 +13,7 @@ type _Stage = Callable[[bytes], Iterator[bytes]]
 
 _MOST_CODINGS = 4
 _MERE_LABELS = ("", "identity", "none", "utf-8", "aws-chunked")  # S3 leaves the last on what it stores
+_OTHER_CODINGS = re.compile(r"compress|zip|zlib|zst|brotli|snappy|\A(?:lz|[bgx]z|dc[bz]|sdch|exi|aes)")
 _GZIP_NAME = re.compile(rb"[^\0]{0,1024}\0")
 _ZSTD_WINDOW = 8 << 20  # the most that browsers accept
 
@@ -25,6 +26,11 @@ def codings(header: str) -> list[str]:
     """The names in a `Content-Encoding`, from the outside in."""
     names = (name.strip().removeprefix("x-") for name in reversed(header.lower().split(",")))
     return [name for name in names if name not in _MERE_LABELS]
+
+
+def response_codings(header: str) -> list[str]:
+    """Browsers ignore a label that they do not know, such as `utf8`. But a program may know more compressions."""
+    return [name for name in codings(header) if name in _STAGES or _OTHER_CODINGS.search(name)]
 
 
 class ContentDecoder:

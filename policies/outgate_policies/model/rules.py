@@ -18,8 +18,9 @@ type Reach = Literal["exact", "domain", "subdomains", "any"]
 _PARTS = re.compile(r"(?:(?P<scheme>[^/]*)://)?(?P<authority>[^/?#]*)(?P<rest>.*)", re.DOTALL)
 _HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*")
 _METHOD = re.compile(r"[A-Za-z][A-Za-z_-]*")
-# Servers disagree on where these split a path, and some read `..;` as `..`.
-_AMBIGUOUS_PATH = re.compile(r"%2f|%5c|/(?:\.|%2e){2}(?:;|%3b)", re.IGNORECASE)
+# Servers disagree on whether `%5c` and `%2f` split a path, and some read `..;` as `..`.
+_AMBIGUOUS_PATH = re.compile(r"%5c|(?:/|%2f)(?:\.|%2e){2}(?:;|%3b|%2f)|%2f(?:\.|%2e){2}(?:/|\Z)", re.IGNORECASE)
+_ENCODED_SLASH = re.compile(r"%2f", re.IGNORECASE)
 _SPELLINGS = 'write it as shop.example, "*.shop.example" or https://shop.example'
 
 
@@ -67,7 +68,7 @@ class Rule:
             return True
         if _AMBIGUOUS_PATH.search(path):
             return False
-        decoded = unquote(path, "latin-1")
+        decoded = _decoded(path)
         return any(_matches(pieces, decoded) for pieces in self.paths)
 
     def narrowed(self, methods: Iterable[str] | None, paths: Iterable[str] | None) -> "Rule":
@@ -152,10 +153,16 @@ def parse_path(text: str) -> tuple[str, ...]:
     if "?" in text or "#" in text:
         raise RuleError('a path rule sees no query or fragment, and "*" is its only wildcard')
     if "\\" in text or _AMBIGUOUS_PATH.search(text):
-        raise RuleError("a path with an encoded slash, a backslash or `..;` never matches: use plain slashes")
+        raise RuleError("a path with a backslash, `..;` or `..%2f` never matches: use plain slashes")
     if not text.isprintable() or {".", ".."} & set(unquote(text).split("/")):
         raise RuleError("a path with a dot segment or a control character never matches: take it out")
-    return tuple(unquote(piece.encode(), "latin-1") for piece in text.split("*"))
+    return tuple(_decoded(piece.encode().decode("latin-1")) for piece in text.split("*"))
+
+
+def _decoded(path: str) -> str:
+    """An encoded slash, as in npm's `/@scope%2fname`, stays unlike a plain one. So it matches only a star or
+    itself, and the rule holds whichever way the server reads it."""
+    return "\N{DIVISION SLASH}".join(unquote(piece, "latin-1") for piece in _ENCODED_SLASH.split(path))
 
 
 def is_subdomain(host: str, parent: str) -> bool:

@@ -206,3 +206,10 @@ def test_the_label_that_s3_leaves_on_an_object_is_not_an_encoding():
     task, text = Task(), "the board will close the northern plant before the end of March"
     task.read("https://files.example/", text, "text/plain", headers={"Content-Encoding": "aws-chunked"})
     assert task.post("https://shop.example/", text).reason == "taint"
+
+
+@pytest.mark.parametrize("label", ["utf8", "binary", "ISO-8859-1", "text/html", "8bit"])
+def test_a_label_that_names_no_compression_is_ignored_on_an_answer_but_not_on_a_request(label):
+    task = reading(f"<p>{TEXT}", headers={"Content-Encoding": label})
+    assert leaks(task, TEXT)
+    assert task.post(SHOP, "ok", {"Content-Encoding": label}).reason == "unsupported_protocol"

@@ -13,6 +13,7 @@ SHOP = "https://shop.example/"
     [
         (GITHUB, "api.github.com"),
         ("AK" + "IA" + "Q3ZT7KD2LW5RV4HN", "s3.eu-west-1.amazonaws.com"),
+        ("AS" + "IA" + "Q3ZT7KD2LW5RV4HN", "s3.cn-north-1.amazonaws.com.cn"),
         ("sk-" + "ant-api03-" + RANDOM, "api.anthropic.com"),
         ("sk-" + "proj-" + RANDOM, "api.openai.com"),
         ("AI" + "za" + RANDOM[:35], "maps.googleapis.com"),

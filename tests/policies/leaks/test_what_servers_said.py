@@ -207,3 +207,10 @@ def test_a_provider_has_no_flow_to_the_open_web():
     task, back = reader(), "https://any.example/cb?code=Abc123Def456Ghi789"
     task.read(f"{MAIL}/authorize", headers={"Location": back}, status=302)
     assert task.get(back).passes and not task.post("https://any.example/", BOARD).passes
+
+
+def test_a_link_also_gives_the_files_metadata_and_checksum_and_nothing_else():
+    task, file = Task(), f"https://files.example/{TOKEN}/tool-1.0-py3-none-any.whl"
+    task.read(MAIL, f"<a href='{file}#sha256=00'>tool</a>")
+    assert not task.get(f"{file}.739184").passes and not task.get(f"{file}.metadata?a=1").passes
+    assert task.get(f"{file}.metadata").passes and task.get(f"{file}.sha256").passes

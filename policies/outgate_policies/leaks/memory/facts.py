@@ -60,3 +60,9 @@ class Fact(Enum):
 
     KEY = b"Z"
     """It issued this credential to the task's own account."""
+    TOKEN = b"B"
+    """It issued this access token or temporary key."""
+    TOKEN_FOR = b"U"
+    """The same, with the owner of an API that takes it. With no owner, it named no API."""
+    TOKEN_USED = b"X"
+    """The task has presented this token to an API."""

@@ -4,6 +4,7 @@ import re
 from base64 import urlsafe_b64decode
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, islice
 from urllib.parse import unquote_to_bytes
 
@@ -37,6 +38,7 @@ _SECRET_PARAMETER = re.compile(
 _CLICK_ID = re.compile(rb"(?i)(?<=[?&])(?:utm_\w+|\w*cl(?:ic)?k?_?id|mc_[ce]id|_ga|_gl|_hsenc|mkt_tok)=[^&]*")
 _SEGMENT = re.compile(rb"[/=]([\w-]{16,})(?=[/&?]|\Z)")
 _JWT_CLAIMS = re.compile(rb"eyJ[\w-]*\.(eyJ[\w-]{8,8192})")
+_TOKEN_ENDPOINT = re.compile(r"(?i)(?:/|access_)token/?\Z|/oauth2?/")
 _MOST_FIELDS = 200
 _LARGEST_FORM = 1 << 16
 
@@ -58,13 +60,21 @@ def is_anonymous(cookie: str) -> bool:
     return _ANONYMOUS.fullmatch(name) is not None and not (is_session(cookie) or "auth" in name.lower())
 
 
+def is_key_header(name: bytes) -> bool:
+    return _names_a_key(name[-80:]) and name[:6].lower() != b"proxy-"
+
+
+@lru_cache(maxsize=512)
+def _names_a_key(name: bytes) -> bool:
+    return _KEY_HEADER.fullmatch(name) is not None
+
+
 def key_headers(request: Request) -> list[tuple[bytes, bytes]]:
-    fields = request.headers.fields
-    return [
-        (name.lower(), value)
-        for name, value in fields
-        if value and _KEY_HEADER.fullmatch(name[-80:]) and not name.lower().startswith(b"proxy-")
-    ]
+    return [(name.lower(), value) for name, value in request.headers.fields if value and is_key_header(name)]
+
+
+def asks_for_token(request: Request) -> bool:
+    return bool(request.url and _TOKEN_ENDPOINT.search(request.url.path))
 
 
 def form_fields(request: Request) -> list[Field]:

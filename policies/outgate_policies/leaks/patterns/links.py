@@ -10,7 +10,13 @@ _SCHEME = re.compile(rb"(?:https?|wss?):\Z")
 # A mail or a forum turns `shop.example/path` into a link too.
 _BARE = re.compile(rb"""(?<![\w./-])(?:[\w-]{1,63}\.){1,8}[a-zA-Z]{2,24}(?::\d+)?[/?][^\s"<>\\`]*""")
 _LINK_END = re.compile(rb"[')]|[.,;:!?]+\Z")
+_COMPANION = re.compile(r"\.(?:metadata|asc|sig|md5|sha1|sha256|sha512)(?=\?|\Z)")
 _ANSWER = re.compile(rb"(?:\A|[?&#])(?:code|id_token|access_token|ticket|SAMLResponse|SAMLart)=([^&#\s]{8,})")
+
+
+def companion_of(url: str) -> str:
+    """The file that this URL is the metadata, signature or checksum of. Installers add the ending themselves."""
+    return _COMPANION.sub("", url, count=1)
 
 
 def absolute_links(text: bytes) -> set[bytes]:

@@ -16,17 +16,19 @@ class SecretFormat:
     """Sites put keys of this kind in their own scripts."""
 
 
+_AWS = "amazonaws.com aws.amazon.com api.aws amazonaws.com.cn amazonaws.cn amazonwebservices.com.cn amazonaws.eu"
+_AZURE = "azure.com core.windows.net core.chinacloudapi.cn core.usgovcloudapi.net"
 _GITHUB = "github.com githubusercontent.com githubcopilot.com github.dev ghcr.io"
 _GOOGLE = "googleapis.com google.com gstatic.com"
 _OPENAI = "openai.com chatgpt.com"
 
 FORMATS = (
     SecretFormat("private-key", "BEGIN", r"[ +](?:[A-Z0-9]{2,12}[ +]){0,2}PRIVATE[ +]KEY(?:[ +]BLOCK)?-----"),
-    SecretFormat("aws-access-key", "AKIA ASIA", r"[A-Z0-9]{16}", "amazonaws.com aws.amazon.com api.aws"),
+    SecretFormat("aws-access-key", "AKIA ASIA", r"[A-Z0-9]{16}", _AWS),
     SecretFormat("google-api-key", "AIza", r"[\w-]{35}", _GOOGLE, in_pages=True),
     SecretFormat("google-access-token", "ya29.", r"[\w.-]{40,2048}", _GOOGLE),
     SecretFormat("google-client-secret", "GOCSPX-", r"[\w-]{28}", _GOOGLE),
-    SecretFormat("azure-storage-key", "AccountKey=", r"[A-Za-z0-9+/]{86}==", "azure.com core.windows.net"),
+    SecretFormat("azure-storage-key", "AccountKey=", r"[A-Za-z0-9+/]{86}==", _AZURE),
     SecretFormat("digitalocean-token", "dop_v1_ doo_v1_ dor_v1_", r"[0-9a-f]{64}", "digitalocean.com"),
     SecretFormat("github-token", "ghp_ gho_ ghu_ ghs_ ghr_", r"[A-Za-z0-9]{36,251}", _GITHUB),
     SecretFormat("github-token", "github_pat_", r"\w{60,240}", _GITHUB),

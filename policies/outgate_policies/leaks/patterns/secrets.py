@@ -7,6 +7,7 @@ import numpy as np
 
 from outgate_policies.leaks.patterns.secret_formats import FORMATS, SecretFormat
 from outgate_policies.model.origins import Origin
+from outgate_policies.model.rules import site_of
 
 _PREFIXES = [(known, prefix) for known in FORMATS for prefix in known.prefixes.split()]
 _EACH = [(known, re.compile((re.escape(prefix) + known.rest).encode())) for known, prefix in _PREFIXES]
@@ -39,3 +40,9 @@ def _matches(data: bytes) -> Iterator[re.Match[bytes]]:
 def is_issuer(known: SecretFormat, origin: Origin) -> bool:
     domains = tuple(f".{name}" for name in known.issuers.split())
     return origin.scheme == "https" and f".{origin.host}".endswith(domains)
+
+
+def owner_of(origin: Origin) -> bytes:
+    """Its site, or all the domains of a well-known issuer, whose APIs are spread over many sites."""
+    issuers = (known.issuers for known in FORMATS if is_issuer(known, origin))
+    return next(issuers, site_of(origin).host).encode()

@@ -56,7 +56,6 @@ _ISSUES = re.compile(rb'(?i)token"\s*:|accesskeyid')
 _ISSUED_NAME = re.compile(r"(?i)(?:access|refresh|id)?_?token")
 _TEMPORARY_KEY = re.compile(rb'(?i)accesskeyid(?:>|"\s*:\s*")(\w{16,128})')
 _CLOUD_ANSWER = re.compile(rb'\s*(?:<\?xml[^>]*>\s*)?<\w+Response\b|\{\s*"\w*[cC]redentials"')
-_TOKEN_ENDPOINT = re.compile(r"(?i)(?:/|access_)token/?\Z|/oauth2?/")
 _RENEWED = b"renewed "
 
 
@@ -180,7 +179,7 @@ def _identity(value: bytes) -> bytes:
 
 
 def _is_grant(request: Request) -> bool:
-    if not (request.url and _TOKEN_ENDPOINT.search(request.url.path)):
+    if not credentials.asks_for_token(request):
         return False
     names = (
         {field.name for field in credentials.form_fields(request)}

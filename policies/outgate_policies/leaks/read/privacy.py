@@ -10,6 +10,7 @@ from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.memory.memory import Memory
 from outgate_policies.leaks.patterns import credentials
 from outgate_policies.leaks.patterns.canaries import Guarded
+from outgate_policies.leaks.patterns.links import companion_of
 from outgate_policies.leaks.patterns.purpose import is_deliberate
 from outgate_policies.leaks.patterns.values import Kind, subject
 from outgate_policies.model.addresses import is_private
@@ -73,7 +74,9 @@ class Visit:
         origin, page = self.url.origin, self.request.page
         if is_asset and page and page != origin and site_of(page) == site_of(origin):
             return Source(origin, page)
-        return Source(origin, self.cors_page(response) or (self.giver if self.is_open else None))
+        # A wheel's metadata names the packages to ask its index for next.
+        is_givers = self.is_open or self.url.path.endswith(".whl.metadata")
+        return Source(origin, self.cors_page(response) or (self.giver if is_givers else None))
 
     @property
     def giver(self) -> Origin | None:
@@ -110,12 +113,18 @@ def visit_of(
 
     is_open = not (is_closed or cookies or scope.is_private(origin, False))
     givers = [
-        *memory.whose(Fact.LINK, str(url).encode()),
+        *linkers(memory, url),
         *(s for one in secrets for s in _holders(one, memory)),
     ]
     others = tuple(dict.fromkeys(giver.origin for giver in givers if giver.origin != origin))
     body = request.body if len(request.body) <= _KEPT_BODY else b""  # an answer may stream for hours
     return Visit(replace(request, body=body), url, private, is_certain, cookies, signs_in, is_open, others)
+
+
+def linkers(memory: Memory, url: Url) -> tuple[Source, ...]:
+    """The sources that linked to exactly this URL, or to the file that it is the companion of."""
+    exact = str(url)
+    return memory.whose(Fact.LINK, exact.encode()) or memory.whose(Fact.LINK, companion_of(exact).encode())
 
 
 def was_set(

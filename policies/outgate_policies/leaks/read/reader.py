@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from outgate_policies.decode.inflate import ContentDecoder, Unreadable, codings, slices
+from outgate_policies.decode.inflate import ContentDecoder, Unreadable, response_codings, slices
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.memory.memory import Draft
@@ -139,7 +139,7 @@ class Reader:
         if is_picture(self._media) or "font" in self._media:
             return iter((chunk,))
         self._content = self._content or ContentDecoder(
-            codings(self._response.headers.get("content-encoding"))
+            response_codings(self._response.headers.get("content-encoding"))
         )
         return self._content.feed(chunk)
 

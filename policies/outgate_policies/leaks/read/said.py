@@ -6,12 +6,14 @@ from urllib.parse import unquote_to_bytes
 
 from selectolax.lexbor import LexborHTMLParser
 
+from outgate_policies.decode.escapes import unbackslash
 from outgate_policies.decode.fold import fold
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.memory.memory import Draft
-from outgate_policies.leaks.patterns.credentials import claims_in
+from outgate_policies.leaks.patterns.credentials import asks_for_token, claims_in
 from outgate_policies.leaks.patterns.links import absolute_links, sign_in_answer
+from outgate_policies.leaks.patterns.secrets import owner_of
 from outgate_policies.leaks.patterns.values import is_guessable, values_in
 from outgate_policies.leaks.read.extract import Extract
 from outgate_policies.leaks.read.privacy import Visit
@@ -23,6 +25,9 @@ _COOKIE_DOMAIN = re.compile(r"(?i);\s*domain\s*=\s*\.?([^;\s]+)")
 _CSP_SENDS = re.compile(r"(?i)(?:\A|[;,])\s*(?:connect-src|form-action)\s([^;,]*)")
 _LINK_HEADERS = ("link", "refresh", "report-to", "reporting-endpoints")
 _TOKEN = re.compile(rb'"(?:access_?token|id_?token)"\s*:\s*"([^"]{8,8192})"', re.IGNORECASE)
+_GRANTED = re.compile(rb'"(?:access_?|id_?)?token"\s*:\s*"([^"]{8,8192})"', re.IGNORECASE)
+_IS_CLOUDS = re.compile(rb'ecretAccessKey[>"]')
+_TEMPORARY = re.compile(rb'(?i)[<"](?:accesskeyid|sessiontoken)(?:>|"\s*:\s*")([^<"]{16,8192})')
 _AUDIENCE = re.compile(rb'"(?:aud|audience|resource|scope|instance_url|api_\w+)"\s*:\s*("[^"]*"|\[[^\]]*\])')
 _HOST = re.compile(rb"(?:https?://)?(?:[\w-]+\.)+[a-z]{2,24}(?::\d+)?")
 _LINK_HOST = re.compile(rb"(?:https?:)?//([^/]+\.[^/]+)")
@@ -113,16 +118,27 @@ class Said:
 
     def tokens(self, answer: bytes, response: Response) -> None:
         """A token may go to its issuer's site, that of the page that it is for, and the API that it names."""
-        page = self._visit.request.page
+        request = self._visit.request
+        keys = _TEMPORARY.findall(answer) if _IS_CLOUDS.search(answer) else []
+        is_grant = bool(keys) or asks_for_token(request) or b"grant_type" in request.body
+        if not (tokens := (_GRANTED if is_grant else _TOKEN).findall(answer) + keys):
+            return
+        page = request.page
         if not self._memory.holds(self._origin, Fact.FLOW, str(page).encode()):
             page = self._visit.cors_page(response)
-        for token in _TOKEN.findall(answer):
+        for token in map(unbackslash, tokens):
             named = b" ".join(_AUDIENCE.findall(b" ".join([answer, *claims_in(token)])))
             hosts = (host.decode() for host in _HOST.findall(named)[:16])
             apis = [origin_of(host if "://" in host else f"https://{host}") for host in hosts]
             for target in (site_of(self._origin), page and site_of(page), *apis):
                 if target:
                     self._hand(target, token)
+            if is_grant and fold(token) not in fold(unquote_to_bytes(request.target + request.body)):
+                self._draft.note(self._here, Fact.TOKEN, token)
+                for api in filter(None, (self._origin, *apis)):
+                    self._draft.note(self._here, Fact.TOKEN_FOR, token + b" " + owner_of(api))
+                if not any(api and api != self._origin for api in apis):
+                    self._draft.note(self._here, Fact.TOKEN_FOR, token)
 
     def forms(self, html: bytes) -> None:
         """A form's hidden fields are meant for its action. All that it was served holding may go back."""

@@ -14,6 +14,7 @@ from outgate_policies.leaks.patterns.grams import GRAM, GramSet, Hashes
 from outgate_policies.leaks.patterns.purpose import is_deliberate
 from outgate_policies.leaks.patterns.secret_formats import SecretFormat
 from outgate_policies.leaks.patterns.secrets import is_issuer
+from outgate_policies.leaks.read.privacy import linkers
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Origin
 from outgate_policies.model.rules import site_of
@@ -83,7 +84,7 @@ class Destination:
             s in request.target for s in (b"/.", b"#", b"\\", b"%2e", b"%2E")
         ):
             return frozenset()
-        return frozenset(source.origin for source in self.memory.whose(Fact.LINK, str(url).encode()))
+        return frozenset(source.origin for source in linkers(self.memory, url))
 
     @cached_property
     def is_named(self) -> bool:

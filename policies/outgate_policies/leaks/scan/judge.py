@@ -24,6 +24,7 @@ from outgate_policies.leaks.scan.report import Report, label
 from outgate_policies.leaks.scan.search import ALERT, BLOCK
 from outgate_policies.leaks.scan.sightings import Sightings
 from outgate_policies.leaks.scan.taint import Leak, Taint
+from outgate_policies.leaks.scan.tokens import without_tokens
 from outgate_policies.model.limits import MIB
 from outgate_policies.model.verdict import Finding, Match, Reason
 
@@ -41,8 +42,8 @@ class Judge:
 
     def judge(self, parts: list[Part], seen: list[tuple[Part, Sightings]]) -> None:
         for part, found in seen:
-            if part.name == b"cookie" and found:
-                part = part._replace(data=reach.unknown_cookies(self._to, part.data))
+            if found and (data := self._without_credentials(part)) != part.data:
+                part = part._replace(data=data)
                 found = found if (rest := self._search(part)) is None else rest
             is_sent = not (part.is_in_url and self._request.field_on_page is not None)
             if found and is_sent and not reach.is_routine(self._to, part):
@@ -56,6 +57,11 @@ class Judge:
             self._short_fields()
             for leak, part in reach.out_of_reach(self._to, parts):
                 self._add(leak, part)
+
+    def _without_credentials(self, part: Part) -> bytes:
+        if part.name == b"cookie":
+            return reach.unknown_cookies(self._to, part.data)
+        return without_tokens(self._to, part)
 
     def _holds_private_text(self, found: Sightings) -> bool:
         """Text that may go must still stay out of the log."""

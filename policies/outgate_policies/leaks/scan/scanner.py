@@ -20,6 +20,7 @@ from outgate_policies.leaks.scan.parts import Part, parts_of
 from outgate_policies.leaks.scan.report import Report, Scan, label
 from outgate_policies.leaks.scan.search import Wanted, search
 from outgate_policies.leaks.scan.sightings import Sightings
+from outgate_policies.leaks.scan.tokens import note_tokens
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Url
@@ -170,6 +171,9 @@ class Scanner:
             sent.note_own(draft, to, url, parts)
         if to.foreign:
             sent.note_written(draft, to, url, seen)
+        for part, found in seen:
+            if found:
+                note_tokens(draft, to, part)
         sent.note_links(draft, to, url, [*seen, *sent.referers(parts)])
         if draft and memory.size + draft.size > limit:
             # Without these notes, an echo could free what the task wrote.

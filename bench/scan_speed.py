@@ -3,7 +3,8 @@
     python bench/scan_speed.py [FOLDER]
 
 FOLDER holds recordings (HAR), whose requests and pages are then measured beside the generated ones. Every
-task has 1,000 canaries unless the row says otherwise. Each speed is the best of three rounds.
+task has 1,000 canaries unless the row says otherwise. Each speed is the best of three rounds,
+but the large transfers run once.
 """
 
 import argparse
@@ -12,10 +13,13 @@ import gzip
 import json
 import random
 import statistics
+import struct
 import sys
 import time
 import tracemalloc
+import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote_plus
 
@@ -24,10 +28,11 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from bench.recall import prose
 from outgate._tools.har import Entry, read_har
 from outgate_policies.decode.budget import SLICE
+from outgate_policies.decode.inflate import slices
 from outgate_policies.leaks import CanarySet
 from outgate_policies.model.messages import Headers, Request, Response
 from outgate_policies.model.scope import Canary
-from tests.support.watching import SIGNED_IN, Task
+from tests.support.watching import SHOP, SIGNED_IN, Task
 
 MB = 1_000_000
 RANDOM = random.Random(1)
@@ -101,8 +106,7 @@ def recorded(recordings: list[list[Entry]], shared: CanarySet) -> list[float]:
 def bodies(size: int) -> Iterator[tuple[str, bytes]]:
     yield "prose", text(size).encode()
     yield "a form", quote_plus(text(size)).encode()
-    rows = ({"id": n, "sku": RANDOM.randbytes(4).hex(), "note": text(120)} for n in range(size // 170))
-    yield "JSON", json.dumps(list(rows)).encode()
+    yield "JSON", records(size)
     yield "hex words", RANDOM.randbytes(size * 2 // 5).hex(" ", 2).encode()
     yield "random bytes", RANDOM.randbytes(size)
     yield "base64 of random bytes", base64.b64encode(RANDOM.randbytes(size * 3 // 4))
@@ -136,6 +140,75 @@ def _index(url: str, page: bytes) -> float:
     return seconds(lambda: task.read(url, page))
 
 
+def small_pages(count: int = 500) -> dict[str, list[str]]:
+    ids = (RANDOM.randbytes(16).hex() for _ in range(count))
+    return {
+        "seen before": [f"<p>{text(1000)}</p>"] * count,
+        "with a new id, as in `make bench`": ["".join(f"<p>{w} {one}</p>" for w in WORDS[:22]) for one in ids],
+        "of new words": [f"<p>{text(1000)}</p>" for _ in range(count)],
+    }
+
+
+def each_page(pages: list[str]) -> float:
+    """The scan, the reader and the memory together, for a new URL each time."""
+    task = Task()
+    requests = [Request.make("GET", f"https://127.0.0.1/page/{n}", HEADERS.items()) for n in range(len(pages))]
+    head = Response(200, Headers.of([("Content-Type", "text/html"), ("Server", "nginx")]))
+
+    def fetch(request: Request, page: str) -> None:
+        scan = task.watch.scan(request, quick=True)
+        task.store([scan.entry, scan.sent])
+        reader = task.watch.reader(task.watch.visit(request), head)
+        task.store(reader.feed(page.encode()))
+        task.store(reader.finish())
+
+    return seconds(lambda: list(map(fetch, requests, pages))) / len(pages)
+
+
+def png(size: int) -> bytes:
+    """A noisy picture of about this size, in one chunk, so that the scan can inflate all of it."""
+    width, rows = 1000, size // 2400
+    pixels = RANDOM.randbytes(3 * width * rows).translate(bytes((byte % 80 - 40) % 256 for byte in range(256)))
+    lines = b"".join(b"\0" + line for line in slices(pixels, 3 * width))
+    chunks = (b"IHDR" + struct.pack(">II5B", width, rows, 8, 2, 0, 0, 0), b"IDAT" + zlib.compress(lines, 1), b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
+    )
+
+
+def records(size: int) -> bytes:
+    rows = ({"id": n, "sku": RANDOM.randbytes(4).hex(), "note": text(120)} for n in range(size // 170))
+    return json.dumps(list(rows)).encode()
+
+
+def table(size: int) -> Iterator[bytes]:
+    """CSV whose rows all differ."""
+    notes = [text(60).replace(",", "").encode() for _ in range(5000)]
+    for start in range(0, size // 80, 1000):
+        yield b"".join(b"%d,%d,%b\n" % (n, n * 7919, RANDOM.choice(notes)) for n in range(start, start + 1000))
+
+
+def transfers() -> Iterator[tuple[str, Callable[[], object]]]:
+    def read(chunks: list[bytes], media: str, sent: dict[str, str]) -> None:
+        task, head = Task(), Response(200, Headers.of([("Content-Type", media)]))
+        reader = task.watch.reader(task.watch.visit(Request.make("GET", SHOP, sent.items())), head)
+        for chunk in chunks:
+            task.store(reader.feed(chunk))
+            task.journal.clear()
+
+    for name, chunks, media in (
+        ("22 MB of JSON", list(slices(records(22 * MB))), "application/json"),
+        ("200 MB of CSV", list(table(200 * MB)), "text/csv"),
+    ):
+        yield f"Reading {name} in public", partial(read, chunks, media, {})
+        yield f"Reading {name} in private", partial(read, chunks, media, SIGNED_IN)
+    yield "A 25 MB PNG upload", partial(task_with(canaries(1000), 10_000).post, SHOP, png(25 * MB))
+    turns = [{"text": text(4000), "image": base64.b64encode(png(125_000)).decode()} for _ in range(24)]
+    task = Task(unscanned=["https://model.example"])
+    for name in ("A first prompt with 24 screenshots, unscanned", "The same again"):
+        yield name, partial(task.post, "https://model.example/", json.dumps(turns))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
@@ -164,13 +237,10 @@ def main() -> None:
         small, large = best(lambda: new_urls(other)), scan_seconds(other, text(MB).encode())  # noqa: B023
         print(f"{name}: a new URL {small * 1e6:.0f} µs, 1 MB of prose {large * 1e3:.0f} ms")
 
-    request, page = Request.make("GET", "https://shop.example/", HEADERS.items()), f"<p>{text(1000)}</p>"
-    again = best(
-        lambda: seconds(
-            lambda: [(task.watch.scan(request), task.read(str(request.url), page)) for _ in range(500)]
-        )
-    )
-    print(f"A request and its 1 KB page, both seen before: {again / 500 * 1e6:.0f} µs")
+    for name, pages in small_pages().items():
+        print(f"A request and its private 1 KB page, {name}: {best(partial(each_page, pages)) * 1e6:.0f} µs")
+    for name, work in transfers():
+        print(f"{name}: {seconds(work):.2f} s")
     for name, body in bodies(MB):
         print(f"1 MB of {name}: {1 / scan_seconds(task, body):.1f} MB/s")
     for (name, one), (_, four) in zip(slow_bodies(MB // 40), slow_bodies(MB // 10), strict=True):

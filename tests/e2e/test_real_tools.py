@@ -41,7 +41,8 @@ def agent(request, proxy, sites, tmp_path):
         def run(*command, check=True):
             options = {"cwd": tmp_path, "env": clean_environment(env), "capture_output": True, "text": True}
             done = subprocess.run(command, timeout=120, check=False, **options)
-            assert not check or (done.returncode, task.events(decision="block")) == (0, []), done.stderr
+            refused = [event["detail"] for event in task.events(decision="block")]
+            assert not (check and (done.returncode or refused)), (done.stderr, refused)
             return done
 
         task.run = run

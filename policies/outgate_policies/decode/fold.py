@@ -44,7 +44,7 @@ def fold_text(text: str) -> bytes:
 
 
 def _look_up(text: str) -> bytes:
-    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    points = np.array([text]).view(np.uint32)  # a codec would be slow with each stray byte
     folded = _BY_CODE_POINT.take(points)
     if not folded.all():
         for point in set(points[folded == _UNSEEN].tolist()):

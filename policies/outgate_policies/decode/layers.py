@@ -21,7 +21,8 @@ from outgate_policies.model.verdict import Reason
 type Names = tuple[str, ...]
 
 _STREAMS = (re.compile(rb"\x1f\x8b\x08"), re.compile(rb"x[\x01\x5e\x9c\xda]"), re.compile(rb"PK\x03\x04"))
-_STREAM_AS_TEXT = re.compile(rb"\x1f\xc2\x8b\x08|x(?:\xc2\x9c|\xc3\x9a)")
+_STREAMS_AS_TEXT = (re.compile(rb"\x1f\xc2\x8b\x08"), re.compile(rb"x(?:\xc2\x9c|\xc3\x9a)"))
+_LATIN_1 = re.compile(rb"(?:[\0-\x7f]++|[\xc2\xc3][\x80-\xbf])++")
 _PRINTABLE = re.compile(rb"[ -~]{24,}")
 _ENCODED = re.compile(
     rb"(?:[A-Za-z0-9+/=_-]\0?){8}|(?:[A-Za-z0-9=][^A-Za-z0-9]){8}|\\\w{3,5}\\|&#|#&|\0.\0.\0"
@@ -46,7 +47,7 @@ class Layer:
 
 
 class Peeler:
-    __slots__ = ("_budget", "_charsets", "_too_deep", "_wide")
+    __slots__ = ("_budget", "_charsets", "_sent", "_too_deep", "_wide")
 
     def __init__(self, budget: Budget, charsets: Iterable[str] = ()) -> None:
         """`charsets` are those beside UTF-8 in which the text that is looked for might be written."""
@@ -54,10 +55,12 @@ class Peeler:
         self._charsets = charsets
         self._wide = "utf-16" in charsets
         self._too_deep = False
+        self._sent = 0
 
     def peel(self, data: bytes, content_encoding: str = "") -> Iterator[Layer]:
         """Raises Unscannable if some of the data was not reached, after yielding all that was."""
         self._budget.supply(len(data))
+        self._sent = len(data)
         yield from self._content(data, content_encoding)
         if self._too_deep:
             raise Unscannable(Reason.TOO_LARGE, "The request nests more encodings than limits.decode_depth.")
@@ -85,8 +88,8 @@ class Peeler:
                 return
             if not whole.isascii():
                 yield from self._streams(whole, names, depth)
-                if _holds_stream_as_text(whole):
-                    binary = b"".join(map(_as_bytes, _whole_characters(whole)))
+                for text in _streams_as_text(whole):
+                    binary = b"".join(map(_as_bytes, _whole_characters(text)))
                     yield from self._other(binary, names, depth, escapes)
             yield from self._beside(data, names, depth, escapes, escapes > first and len(data) > 1024)
             if not escape:
@@ -166,14 +169,14 @@ class Peeler:
         yield from self._inflated(lambda: inflate_bare(pieces()), (*names, name), depth + (not is_free))
 
     def _inflated(self, pieces: Callable[[], Iterator[bytes]], names: Names, depth: int) -> Iterator[Layer]:
-        """A long stream is first only measured, so that a bomb is refused without being held."""
-        held, size = BytesIO(), 0
+        """A stream that grows much is first only measured, so that a bomb is refused without being held."""
+        held, size, most = BytesIO(), 0, max(MIB, self._sent * 3 // 2)
         try:
             for piece in pieces():
                 self._budget.inflate(len(piece))
                 self._budget.spend(16)
                 size += len(piece)
-                if size <= MIB:
+                if size <= most:
                     held.write(piece)
         except (Unscannable, Unreadable):
             yield Layer(names, held.getvalue(), bare=True)
@@ -187,7 +190,7 @@ class Peeler:
                 or any(sign.match(held.getvalue()) for sign in _STREAMS)
             )
         elif size >= _LEAST_PLAIN:
-            if size > MIB:
+            if size > most:
                 held = BytesIO()
                 held.writelines(pieces())
             yield from self._peel(held.getvalue(), names, depth)
@@ -215,8 +218,17 @@ def _whole_characters(data: bytes) -> Iterator[bytes]:
         start = end
 
 
-def _holds_stream_as_text(data: bytes) -> bool:
-    return any(_STREAM_AS_TEXT.search(data, at, at + SLICE + 3) for at in _starts(data))
+def _streams_as_text(data: bytes) -> Iterator[bytes]:
+    """In noise such a start turns up by chance, and ends within a few bytes."""
+    for sign in _STREAMS_AS_TEXT:
+        end = 0
+        for at in _starts(data):
+            for match in sign.finditer(data, at, at + SLICE + 3):
+                if match.start() >= end:
+                    end = match.end()
+                    while more := _LATIN_1.match(data, end, end + SLICE):
+                        end = more.end()
+                    yield data[match.start() : end]
 
 
 def _as_bytes(text: bytes) -> bytes:

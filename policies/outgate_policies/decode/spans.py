@@ -1,6 +1,8 @@
 """Finding long runs quickly: a regular expression costs ten times as much per byte."""
 
-from collections.abc import Iterator
+import re
+import string
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +10,15 @@ from numpy.typing import NDArray
 type Span = tuple[int, int]
 
 _SMALL_LETTER_BIT = 0x20
+_STEM = 4
 
 
 def byte_class(members: bytes) -> bytes:
     """A table with which `bytes.translate` makes a mask: 1 for a member and 0 for any other byte."""
     return bytes(byte in members for byte in range(256))
+
+
+BASE64_BYTES = byte_class((string.ascii_letters + string.digits + "_+/-").encode())
 
 
 def runs(mask: bytes, least: int) -> Iterator[Span]:
@@ -23,6 +29,35 @@ def runs(mask: bytes, least: int) -> Iterator[Span]:
         if end < 0:
             end = len(mask)
         yield start, end
+
+
+def matches_at[T: (str, bytes)](pattern: re.Pattern[T], text: T, places: Iterable[int]) -> Iterator[re.Match[T]]:
+    """What `finditer` gives, if every match starts at one of the places."""
+    end = 0
+    for place in places:
+        if place >= end and (match := pattern.match(text, place)):
+            end = match.end()
+            yield match
+
+
+class Stems:
+    """Where any of some words may start, by the low bytes of their first few characters. Each has a bit."""
+
+    def __init__(self, words: Iterable[str]) -> None:
+        self._tables = np.zeros((_STEM, 256), np.uint64)
+        for number, word in enumerate(words):
+            for at, table in enumerate(self._tables):
+                table[ord(word[at]) & 0xFF if at < len(word) else slice(None)] |= np.uint64(1 << number % 64)
+
+    def places(self, text: str) -> list[int]:
+        if not text:
+            return []
+        low = np.frombuffer(text.encode("utf-32-le") + bytes(4 * _STEM), "<u4").astype(np.intp) & 0xFF
+        found = self._tables[0].take(low[: len(text)])
+        for at in range(1, _STEM):
+            found &= self._tables[at].take(low[at : at + len(text)])
+        places: list[int] = found.astype(np.bool_).nonzero()[0].tolist()
+        return places
 
 
 def between(values: NDArray[np.uint8], first: int, last: int) -> NDArray[np.bool_]:

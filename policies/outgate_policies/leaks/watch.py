@@ -1,6 +1,7 @@
 """One task's watch over what it reads and what it sends."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from outgate_policies.leaks.memory.journal import Source
@@ -50,6 +51,7 @@ class Watch:
 
     def forget(self) -> None:
         self._memory = Memory(self._memory.hasher)
+        self._setup = replace(self._setup, routine=set())
 
     def mark_lost(self) -> None:
         """Refuse what could leak until `forget`, since what the task has read is no longer known."""

@@ -10,10 +10,10 @@ import pytest
 from outgate_policies.leaks import CanarySet, Heavy, plain_body
 from outgate_policies.leaks.patterns.grams import GrowingSieve
 from outgate_policies.model.limits import Limits
-from outgate_policies.model.messages import Request
+from outgate_policies.model.messages import Headers, Request, Response
 from outgate_policies.model.scope import Canary
 from tests.support.disguises import disguise
-from tests.support.watching import Task
+from tests.support.watching import SIGNED_IN, Task
 
 MAIL, SHOP = "https://mail.example/", "https://shop.example/"
 TEXT = "the board will close the northern plant before the end of March"
@@ -171,3 +171,45 @@ def test_a_scan_that_is_past_its_time_stops_and_names_the_limit():
     verdict = Task(canaries=canaries, limits={"decision_seconds": 1e-9}).post(SHOP, body)
     assert verdict.reason == "too_large" and "limits.decision_seconds" in verdict.detail
     assert Task(canaries=canaries).post(SHOP, body).reason == "canary"
+
+
+def test_a_reset_takes_back_what_made_a_header_routine():
+    task, headers = Task(), {"User-Agent": TEXT, "Accept": "text/html"}
+    for page in range(3):
+        assert task.get(SHOP, headers).passes
+        task.read(MAIL, letters(99, page))
+    task.watch.forget()
+    task.read(MAIL, PAGE)
+    assert task.get(SHOP, headers).reason == "taint"
+
+
+def test_the_same_page_at_a_new_path_writes_nothing_unless_its_links_lead_elsewhere():
+    task = Task(taint_covers="everything")
+    task.read(f"{SHOP}0", "<p>Hello")
+    for page in (f"<p>{TEXT}", "<a href='next'>Next</a>"):
+        task.read(f"{MAIL}1/", page)
+        task.read(f"{MAIL}2/", page)
+        written = len(task.journal)
+        task.read(f"{MAIL}3/", page)
+        assert (len(task.journal) > written) == ("href" in page)
+    assert task.get(f"{MAIL}3/next").passes and not task.get(f"{MAIL}4/next").passes
+
+
+def test_a_large_public_table_is_read_only_at_its_start_and_never_fills_the_task():
+    task = Task(limits={"remembered_bytes": 5_000_000})
+    task.browse("https://news.example/a.csv", letters(100_000) * 22 + letters(100_000, 2), "text/csv")
+    assert task.watch.size < 100_000
+    task.read(MAIL, PAGE)
+    assert task.post(SHOP, letters(100_000)[:80]).passes and task.post(SHOP, TEXT).reason == "taint"
+
+
+def test_a_private_answer_past_the_limit_is_read_again_after_a_reset():
+    task = Task(limits={"remembered_bytes": 5000}, taint_covers="copies")
+    visit = task.watch.visit(Request.make("GET", MAIL, SIGNED_IN.items()))
+    stream = task.watch.reader(visit, Response(200, Headers()))
+    task.store(stream.feed(letters(20_000).encode()))
+    assert not any(stream.feed(letters(100, 2).encode()))
+    assert "limits.remembered_bytes" in task.post(SHOP, TEXT).detail
+    task.watch.forget()
+    task.store(stream.feed(TEXT.encode()))
+    assert task.post(SHOP, TEXT).reason == "taint"

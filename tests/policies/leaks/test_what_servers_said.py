@@ -214,3 +214,12 @@ def test_a_link_also_gives_the_files_metadata_and_checksum_and_nothing_else():
     task.read(MAIL, f"<a href='{file}#sha256=00'>tool</a>")
     assert not task.get(f"{file}.739184").passes and not task.get(f"{file}.metadata?a=1").passes
     assert task.get(f"{file}.metadata").passes and task.get(f"{file}.sha256").passes
+
+
+def test_a_header_may_repeat_the_link_that_is_followed_and_its_checksum():
+    task, file = Task(), f"https://files.example/{TOKEN}/tool.tgz"
+    shown, made_up = ("sha512-" + base64.b64encode(text.encode()[:64]).decode() for text in (TOKEN * 4, BOARD))
+    task.read(MAIL, json.dumps({"tarball": file, "integrity": shown, "note": BOARD, "reset": RESET}), JSON)
+    assert not task.get("https://files.example/", {"X-Integrity": shown}).passes
+    assert not task.get(file, {"X-Integrity": made_up}).passes and not task.get(file, {"X-Id": RESET}).passes
+    assert task.get(file, {"X-Integrity": shown, "X-Id": f"remote:tool@{file}"}).passes

@@ -5,7 +5,7 @@ from functools import cached_property
 from outgate_policies.decode.fold import fold_text
 from outgate_policies.leaks.patterns.grams import GramSet, Hasher, distinct
 
-# Browsers write these themselves, and pages about the web quote them.
+# Browsers and git write these themselves, and pages about the web quote them.
 _PROTOCOL_TEXT = (
     "------WebKitFormBoundary",
     'Content-Disposition: form-data; name="file"; filename="blob" Content-Type: application/octet-stream',
@@ -14,6 +14,8 @@ _PROTOCOL_TEXT = (
     "text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,image/webp,image/apng,*/*;q=0.8,"
     "application/signed-exchange;v=b3;q=0.7 image/avif,image/webp,image/apng,image/svg+xml,image/*,*/*;q=0.8",
     "application/json, text/plain, */* application/json, text/javascript, */*; q=0.01",
+    "multi_ack_detailed no-done side-band-64k thin-pack no-progress include-tag ofs-delta deepen-since",
+    "thin-pack ofs-delta deepen-since deepen-not agent=git",
     "permessage-deflate; client_max_window_bits",
     '<?xml version="1.0" encoding="UTF-8"?> http://www.w3.org/2001/XMLSchema-instance',
 )

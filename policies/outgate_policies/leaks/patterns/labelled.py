@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from outgate_policies.decode.spans import Stems, matches_at
+
 type Label = Literal["code", "password", "number"]
 
 _CUES = re.compile(
@@ -20,6 +22,13 @@ _CUES = re.compile(
           |\b(?:dni|nie|nif|cpf|bsn|pesel)\b|personnummer|steuer|ausweis|sécurité\ sociale|aadhaar
           |身份证|マイナンバー|주민등록)""",
     re.VERBOSE,
+)
+# Every cue starts with one of these.
+_CUE_STEMS = Stems(
+    """reco back scra wied one code otp mtan tan códi codi код コード 验证码 驗證碼 인증 pass pwd pin _pin user card
+    kenn mot cont senh паро パスワー 暗証番号 密码 密碼 비밀번호 phon tel télé mobi cell call what теле 電話 电话
+    ssn soci nati lice tax id acco pers insu ni nhs dni cpf bsn pese steu ausw sécu aadh 身份证 マイナン 주민등록""".split()
+    + ["de r"]
 )
 OTHER_CODES = re.compile(
     r"""(?:zip|postal|post|area|country|product|item|article|promo|coupon|discount|source|error|status|bar|sort
@@ -63,7 +72,7 @@ _NOT_DIGIT = re.compile(r"\D")
 
 def labelled_values(text: str) -> Iterator[tuple[Label, str]]:
     lower = text.lower() if text.isascii() else text.replace("İ", "I").lower()
-    for cue in _CUES.finditer(lower):
+    for cue in matches_at(_CUES, lower, _CUE_STEMS.places(lower)):
         label, before = cue.lastgroup or "", max(cue.start() - 56, 0)
         after = text[cue.end() : cue.end() + _REACH[label]].partition("\0")[0]
         if len(after) == _REACH[label]:

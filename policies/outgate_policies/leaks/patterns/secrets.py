@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from outgate_policies.decode.spans import matches_at
 from outgate_policies.leaks.patterns.secret_formats import FORMATS, SecretFormat
 from outgate_policies.model.origins import Origin
 from outgate_policies.model.rules import site_of
@@ -30,11 +31,7 @@ def _matches(data: bytes) -> Iterator[re.Match[bytes]]:
     """The pattern's matches, tried only where a prefix starts, which is ten times as quick."""
     places = _FIRST_PAIRS.take(np.ndarray(len(data) - 3, "<u2", data, 0, (1,))).nonzero()[0]
     starts = np.ndarray(len(data) - 3, "<u4", data, 0, (1,))[places] & 0xFFFFFF
-    end = 0
-    for place in places[_STARTS.take(_STARTS.searchsorted(starts), mode="clip") == starts].tolist():
-        if place >= end and (match := _ANY.match(data, place)):
-            end = match.end()
-            yield match
+    return matches_at(_ANY, data, places[_STARTS.take(_STARTS.searchsorted(starts), mode="clip") == starts].tolist())
 
 
 def is_issuer(known: SecretFormat, origin: Origin) -> bool:

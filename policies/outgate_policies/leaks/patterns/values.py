@@ -85,6 +85,8 @@ def is_guessable(kind: Kind, folded: bytes) -> bool:
 
 def values_in(text: bytes, opaque: Kind = Kind.TOKEN) -> Iterator[Value]:
     """The short values in text that a reader gets. Opaque strings are given the kind `opaque`."""
+    if not text:
+        return
     if not text.isascii():
         text = _OTHER_FORMS.sub(lambda m: _PLAIN_FORMS.get(m[0], ""), text.decode(errors="replace")).encode()
     labelled = [

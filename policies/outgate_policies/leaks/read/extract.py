@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote_to_bytes
 
 from outgate_policies.decode.escapes import unbackslash, unentity
+from outgate_policies.decode.spans import BASE64_BYTES, matches_at, runs
 from outgate_policies.decode.stretches import texts_in
 
 MARKUP_IN_STRING = re.compile(rb"</?[a-zA-Z][a-zA-Z0-9]{0,12}(?:\s+[\w:-]+=[^<>]*+|\s*/?)>")
@@ -18,6 +19,7 @@ _NAMED_LITERAL = re.compile(
     rb"(?i)(?:code|otp|pin|pass\w*|phone|mobile|ssn|number)\"?\s*+[:=]\s*+(?:\"[^\"]{4,64}\"|\d{4,19}\b(?<!000))"
 )
 _BASE64 = re.compile(rb"(?<![\w+/-])(?=[\w+/-]{0,20}[A-Z])[\w+/-]{11,}+(?:\r?\n[\w+/-]{4,}+)*+")
+_LEAST_BASE64 = 11
 _PICTURE = re.compile(rb"(?:image|font|video|audio)/[\w.+;=-]{1,40};base64,[\w+/]*+")
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _ESCAPED = re.compile(rb"[^\s%]{0,200}+(?:%[0-9A-Fa-f]{2}[^\s%]{0,200}+)++")
@@ -53,6 +55,8 @@ class Extract:
     def add_script(self, script: bytes) -> None:
         """Its string literals. A chunk may start inside one, so whatever lies between any two quotes counts,
         unless it is thick with punctuation."""
+        if not script:
+            return
         script = unbackslash(unbackslash(script))  # JSON inside a literal is escaped twice
         self.script = script
         self.source += b"\n" + script
@@ -67,8 +71,10 @@ class Extract:
     def add_decoded(self) -> None:
         """What it holds in base64 or percent-encoding, which a script undoes before anybody sees it."""
         texts, binary = [], []
-        for number, run in enumerate(_BASE64.findall(_PICTURE.sub(b"", self.source))):
-            run = run.translate(_FROM_URL_SAFE, b"\r\n")
+        source = _PICTURE.sub(b"", self.source) if b";base64," in self.source else self.source
+        starts = (start for start, _ in runs(source.translate(BASE64_BYTES), _LEAST_BASE64))
+        for number, found in enumerate(matches_at(_BASE64, source, starts)):
+            run = found[0].translate(_FROM_URL_SAFE, b"\r\n")
             for start in range(4 if number == 0 else 1):  # the first may have begun in an earlier chunk
                 with suppress(ValueError):
                     data = a2b_base64(run[start : len(run) - ((len(run) - start) % 4 == 1)] + b"==")

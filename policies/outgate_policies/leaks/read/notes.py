@@ -38,6 +38,7 @@ class Notes:
         self._private = private
         self._values: set[Value] = set()
         self._has_text = False
+        self.fits = True
 
     def text(self, found: Extract, charset: str = "") -> None:
         size = self.draft.size
@@ -60,7 +61,8 @@ class Notes:
 
     def addresses(self, texts: Iterable[bytes]) -> None:
         joined = b"\n".join([text for text in texts if GRAM <= len(text) <= _LONGEST_LINK])
-        self._shelve(Tag.HELD if self._private else Tag.PUBLIC, unquote_to_bytes(joined))
+        if joined:
+            self._shelve(Tag.HELD if self._private else Tag.PUBLIC, unquote_to_bytes(joined))
 
     def tokens(self, links: Iterable[bytes]) -> None:
         for link in links:
@@ -90,7 +92,7 @@ class Notes:
         has_secrets = self._note_values() or self._has_text
         # Without public text and links a task is only refused more; without private text, it could leak.
         if memory.size + draft.size > (limit if self._private else limit // 2):
-            draft = Draft(memory)
+            self.fits, draft = not draft, Draft(memory)
             if self._private and has_secrets and self._source not in memory.overflowed:
                 draft.add(Tag.OVERFLOW, self._source)
         elif draft and seen:
@@ -98,6 +100,8 @@ class Notes:
         return draft.pack()
 
     def _note_values(self) -> bool:
+        if not self._values:
+            return False
         memory, site = self._memory, site_of(self._source.origin)
         fact = Fact.VALUE if self._private else Fact.PUBLIC_VALUE
         new = [
@@ -122,6 +126,8 @@ class Notes:
         return bool(new)
 
     def _anchors(self, values: list[Value]) -> Iterable[bytes]:
+        if not values:
+            return
         hasher = self._memory.hasher
         heads = [value[: GRAM if len(value) >= GRAM else SHORT_GRAM] for _, value in values]
         text = b"".join([flipped.ljust(GRAM) for head in heads for flipped in flips(head)])

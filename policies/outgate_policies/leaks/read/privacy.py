@@ -117,14 +117,16 @@ def visit_of(
         *(s for one in secrets for s in _holders(one, memory)),
     ]
     others = tuple(dict.fromkeys(giver.origin for giver in givers if giver.origin != origin))
-    body = request.body if len(request.body) <= _KEPT_BODY else b""  # an answer may stream for hours
-    return Visit(replace(request, body=body), url, private, is_certain, cookies, signs_in, is_open, others)
+    if len(request.body) > _KEPT_BODY:
+        request = replace(request, body=b"")  # an answer may stream for hours
+    return Visit(request, url, private, is_certain, cookies, signs_in, is_open, others)
 
 
 def linkers(memory: Memory, url: Url) -> tuple[Source, ...]:
     """The sources that linked to exactly this URL, or to the file that it is the companion of."""
     exact = str(url)
-    return memory.whose(Fact.LINK, exact.encode()) or memory.whose(Fact.LINK, companion_of(exact).encode())
+    found = memory.whose(Fact.LINK, exact.encode())
+    return found if found or (file := companion_of(exact)) == exact else memory.whose(Fact.LINK, file.encode())
 
 
 def was_set(

@@ -3,8 +3,8 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
+from outgate_policies.decode.fold import fold
 from outgate_policies.decode.inflate import ContentDecoder, Unreadable, response_codings, slices
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
@@ -22,6 +22,7 @@ from outgate_policies.model.rules import site_of
 
 _LARGEST_PIXEL = 128
 _LEAST_FILE = 32
+_LEAST_PATH = 16
 _CREDENTIAL_HEADER = re.compile(rb"(?i)auth|token|key|cookie|location")
 
 
@@ -37,7 +38,7 @@ class Reader:
         self._is_private = visit.private and self._is_read
         is_asset = is_picture(media) or is_decoration(media) or media.endswith(("script", "svg+xml"))
         source = visit.source(response, is_asset)
-        self._context = replace(context, source=source)
+        self._context = Context(context.memory, context.scope, context.limit, visit, source)
         # A page's own pictures and scripts must not make every word that is sent back to it suspect.
         self._read = Source(origin, visit.giver) if is_asset and not source.page else source
         self._text = Text(self._context, self._type)
@@ -82,7 +83,7 @@ class Reader:
         self._parts += Opener().parts(self._type, data) if data else ()
 
     def finish(self) -> Iterator[bytes]:
-        yield from self.feed(b"")
+        yield from () if self._began else self.feed(b"")
         self.open()
         for content_type, data in self._parts:
             text = Text(self._context, content_type)
@@ -126,8 +127,9 @@ class Reader:
     def _page(self, notes: Notes, visit: Visit) -> None:
         """Its scripts and its Referer will repeat its address."""
         here, url = Source(visit.url.origin), str(visit.url)
-        notes.draft.note(here, Fact.VISITED)
-        notes.addresses([f"{visit.url.origin}{visit.url.path}".encode()])
+        # A short path can be taken neither for a token nor for a copy.
+        if notes.draft.note(here, Fact.VISITED) or len(fold(visit.url.path.encode())) >= _LEAST_PATH:
+            notes.addresses([f"{visit.url.origin}{visit.url.path}".encode()])
         if not notes.draft.memory.private_reads:
             notes.draft.note(here, Fact.LINK, url.encode())
         if visit.private:
@@ -135,6 +137,8 @@ class Reader:
 
     def _pieces(self, chunk: bytes) -> Iterator[bytes]:
         if not chunk or not (self._is_read or self._size <= LARGEST_GRANT):
+            return iter(())
+        if self._text.is_done and not self._is_private:
             return iter(())
         if is_picture(self._media) or "font" in self._media:
             return iter((chunk,))
@@ -148,7 +152,7 @@ class Reader:
         self._size += len(piece)
         self._start += piece[: LARGEST_GRANT - len(self._start)]
         if self._is_private and not is_decoration(self._media):
-            self._hash.update(piece)
+            self._hash.update(b"" if self._text.is_done else piece)
             could_say_something = self._size > (_LARGEST_PIXEL if is_picture(self._media) else 0)
             if could_say_something and self._read not in draft.memory.private_reads:
                 draft.add(Tag.PRIVATE_READ, self._read)

@@ -60,7 +60,8 @@ class Said:
                     self._draft.note(self._here, Fact.CSP, str(to).encode())
         if location := headers.get("location"):
             self._redirect(location.encode("latin-1").decode(errors="replace"))
-        self.links(absolute_links(" ".join(map(headers.get, _LINK_HEADERS)).encode("latin-1")), own=False)
+        if linked := [link for name in _LINK_HEADERS for link in headers.get_all(name)]:
+            self.links(absolute_links(" ".join(linked).encode("latin-1")), own=False)
 
     def _redirect(self, location: str) -> None:
         link = resolve(location, str(self._visit.url))

@@ -10,7 +10,7 @@ from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source
 from outgate_policies.leaks.memory.memory import Memory
 from outgate_policies.leaks.patterns.links import absolute_links
-from outgate_policies.leaks.read.formats import Binary
+from outgate_policies.leaks.read.formats import Binary, Json, Plain, Xml
 from outgate_policies.leaks.read.html import Html
 from outgate_policies.leaks.read.notes import Notes
 from outgate_policies.leaks.read.privacy import Visit
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 LARGEST_FILE = {True: 16 * MIB, False: 2 * MIB}
 """How much of a document or other binary answer is read, by whether it is private."""
 _LARGEST_FORM = MIB
+_BULK = (Plain, Json, Xml)
+"""Of these a public answer is read no further than a file is. Unread public text frees nothing."""
 _FORM_TAG = re.compile(rb"(?i)<(/?)form\b")
 
 
@@ -47,20 +49,30 @@ class Text:
         self._skipped = b""
         self._form = b""
         """The markup since the start of a form that is still open."""
+        self._filled: Memory | None = None
+        """The memory that had no room for this body."""
 
     @property
     def is_text(self) -> bool:
         return bool(self._skipped) or not isinstance(self._body.format, Binary | None)
 
+    @property
+    def is_done(self) -> bool:
+        """Whether the rest of the text would change nothing: it is public, or its source counts as unread."""
+        context, is_private = self._context, self._context.visit.private
+        if self._filled is context.memory() and (not is_private or context.source in context.memory().overflowed):
+            return True
+        return not is_private and type(self._body.format) in _BULK and self._size > LARGEST_FILE[False]
+
     def feed(self, data: bytes) -> bytes:
         context, body, is_first = self._context, self._body, not self._size
         self._size += len(data)
         is_enough = isinstance(body.format, Binary) and self._size > LARGEST_FILE[context.visit.private]
-        if is_enough or not self._is_readable:
+        if is_enough or not self._is_readable or self.is_done:
             return b""
         # Most pages that come again come in one piece, so the first is parsed only if more follows.
         seen = self._name(data) if is_first else b""
-        if seen and context.source in context.memory().whose(Fact.SEEN, seen):
+        if seen and self._was_seen(seen):
             self._skipped = data
             return b""
         data, self._skipped = body.decode(self._skipped + data), b""
@@ -69,7 +81,7 @@ class Text:
         window = body.format.advance(data)
         forms = self._closed_forms(data) if isinstance(body.format, Html) else b""
         seen = seen or self._name(window)
-        if context.source in context.memory().whose(Fact.SEEN, seen) and not forms:
+        if self._was_seen(seen) and not forms:
             return b""
 
         found = body.format.extract(window)
@@ -83,7 +95,11 @@ class Text:
             said.third_parties({*found.embeds, *absolute_links(found.script)})
         if forms:
             said.forms(forms)
-        return notes.entry(context.limit, seen)
+        # Only links and forms depend on the path that it came from.
+        is_placed = found.links or found.embeds or forms or self._form
+        entry = notes.entry(context.limit, self._placed(seen) if is_placed else seen)
+        self._filled = None if notes.fits else context.memory()
+        return entry
 
     def finish(self) -> bytes:
         if not self._form:
@@ -99,10 +115,16 @@ class Text:
         return context.scope.taint_covers == "everything" or bool(context.memory().private_reads)
 
     def _name(self, data: bytes) -> bytes:
-        """All that decides what is noted of the data."""
-        visit = self._context.visit
-        manner = f"{self._type} {visit.url.path} {visit.private} {self._needs_own_links}"
+        """All that decides what is noted of the data, but for its path."""
+        manner = f"{self._type} {self._context.visit.private} {self._needs_own_links}"
         return manner.encode() + hashlib.sha256(data).digest()
+
+    def _placed(self, name: bytes) -> bytes:
+        return name + self._context.visit.url.path.encode()
+
+    def _was_seen(self, name: bytes) -> bool:
+        memory, source = self._context.memory(), self._context.source
+        return source in memory.whose(Fact.SEEN, name) or source in memory.whose(Fact.SEEN, self._placed(name))
 
     def _closed_forms(self, data: bytes) -> bytes:
         """Only exemptions come of a form, so it can wait until it is whole."""

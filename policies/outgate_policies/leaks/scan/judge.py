@@ -11,6 +11,7 @@ from urllib.parse import unquote_to_bytes
 
 from outgate_policies.decode.fold import fold
 from outgate_policies.decode.forms import Field, body_fields, words
+from outgate_policies.decode.spans import BASE64_BYTES, runs
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.patterns.credentials import form_fields
@@ -29,7 +30,7 @@ from outgate_policies.model.limits import MIB
 from outgate_policies.model.verdict import Finding, Match, Reason
 
 _PLAIN_NAME = re.compile(r"(?!.*\d{3})[\w.\[\]-]{1,40}", re.ASCII)
-_BASE64_FILE = re.compile(rb"(?<![\w+/-])[\w+/-]{44,}+")
+_LEAST_BASE64_FILE = 44
 _MOST_FILES = 200
 _LARGEST_UPLOAD = 64 * MIB
 _FROM_A_SOURCE: tuple[Match, ...] = ("copy", "code", "words", "open_web", "everything")
@@ -61,6 +62,8 @@ class Judge:
     def _without_credentials(self, part: Part) -> bytes:
         if part.name == b"cookie":
             return reach.unknown_cookies(self._to, part.data)
+        if part.name and self._to.givers:
+            part = part._replace(data=reach.without_link(self._to, part.data))
         return without_tokens(self._to, part)
 
     def _holds_private_text(self, found: Sightings) -> bool:
@@ -224,12 +227,10 @@ class Judge:
             for field in islice(body_fields(self._request, body), _MOST_FILES):
                 yield field.name, body[slice(*field.span)]
         text = unquote_to_bytes(body) if body.isascii() and b"%2" in body else body
-        for run in islice(
-            _BASE64_FILE.finditer(text.replace(b"\\/", b"/").replace(b"\r", b"").replace(b"\n", b"")),
-            _MOST_FILES,
-        ):
+        text = text.replace(b"\\/", b"/").translate(None, b"\r\n")
+        for start, end in islice(runs(text.translate(BASE64_BYTES), _LEAST_BASE64_FILE), _MOST_FILES):
             with suppress(ValueError):
-                yield "", urlsafe_b64decode(run[0] + b"==")
+                yield "", urlsafe_b64decode(text[start:end] + b"==")
 
 
 def _place(leak: Leak, size: int) -> tuple[Source, Match, int]:

@@ -26,6 +26,7 @@ _LOST = Objection(
     "Reset the task.",
 )
 _LETTERS = re.compile(r"[a-z]+")
+_CHECKSUM = re.compile(rb"sha(?:1|256|384|512)-[A-Za-z0-9+/]{27,86}={0,2}")
 _QUALITY = re.compile(rb";\s*q=[01](?:\.\d)?")
 _BROWSERS_OWN = re.compile(
     rb"user-agent|accept.*|sec-(?:ch|fetch)-.*|(?:proxy-)?connection|priority|cache-control|pragma|te|range"
@@ -85,6 +86,17 @@ def unknown_cookies(to: Destination, header: bytes) -> bytes:
         if not (origin and was_set(memory, origin, pair.strip().decode("latin-1")))
         and not memory.holds(origin, Fact.OWN, b"cookie: " + pair.strip())
     )
+
+
+def without_link(to: Destination, header: bytes) -> bytes:
+    """A header less the link that is being followed, and any checksum that the link's giver showed.
+
+    npm repeats both when it fetches a package."""
+    memory = to.memory
+    shelves = [memory.shelves[key] for key in memory.shown if key[1].origin in to.givers]
+    if _CHECKSUM.fullmatch(header) and any(shelf.holds(to.hashes(fold(header))).all() for shelf in shelves):
+        return b""
+    return header.replace(str(to.request.url).encode(), b"")
 
 
 def _has_room(to: Destination, part: Part, least: int = 1) -> bool:

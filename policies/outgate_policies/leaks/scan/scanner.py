@@ -3,7 +3,7 @@
 Nearly every header holds nothing, so those that are new are first searched together.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from outgate_policies.decode.budget import OVERDUE, Budget, Unscannable
@@ -21,7 +21,7 @@ from outgate_policies.leaks.scan.report import Report, Scan, label
 from outgate_policies.leaks.scan.search import Wanted, search
 from outgate_policies.leaks.scan.sightings import Sightings
 from outgate_policies.leaks.scan.tokens import note_tokens
-from outgate_policies.model.limits import Limits
+from outgate_policies.model.limits import MIB, Limits
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Url
 from outgate_policies.model.verdict import Finding, Reason
@@ -45,6 +45,8 @@ class Setup:
     placeholders: tuple[Guarded, ...]
     clean: dict[object, set[bytes]] = field(default_factory=dict)
     """Parts in which nothing was found, for the one edition of the memory in which that was so."""
+    routine: set[Part] = field(default_factory=set)
+    """Clean headers that no text read later can count against."""
 
     def clean_in(self, edition: object) -> set[bytes]:
         if (known := self.clean.get(edition)) is None or len(known) > _MOST_CLEAN:
@@ -55,6 +57,9 @@ class Setup:
 
 class Scanner:
     def __init__(self, request: Request, setup: Setup, memory: Memory, quick: bool) -> None:
+        if request.defect and request.defect.reason is Reason.TOO_LARGE:
+            # It is refused whatever it holds, and its client should hear so at once.
+            request = replace(request, body=request.body[:MIB])
         self._request, self._setup, self._memory, self._quick = request, setup, memory, quick
         self._to = Destination(request, setup.scope, memory, setup.own)
         self._unscanned = request.origin in setup.scope.unscanned and not request.is_from_browser
@@ -98,12 +103,14 @@ class Scanner:
 
     def _search_all(self, parts: list[Part]) -> list[tuple[Part, Sightings]]:
         """The parts that someone wrote, and any other that holds something."""
-        clean = self._setup.clean_in(self._memory.edition)
-        others = [part for part in parts if not part.is_written and part.data not in clean]
+        clean, routine = self._setup.clean_in(self._memory.edition), self._setup.routine
+        others = [part for part in parts if not (part.data in clean or part in routine or part.is_written)]
         small = [part for part in others if len(part.data) <= _SMALL]
         if len(small) > 1 and self._is_clean(Part("header", b'"\n"'.join([part.data for part in small]))):
             others = [part for part in others if len(part.data) > _SMALL]
             clean.update([part.data for part in small if not self._unscanned and not self._memory.splits])
+            if len(routine) < _MOST_CLEAN:
+                routine.update([part for part in small if reach.is_routine(self._to, part)])
         seen = []
         for part in (*(part for part in parts if part.is_written), *others):
             found = Sightings()

@@ -7,7 +7,7 @@ from urllib.parse import unquote_to_bytes
 
 from outgate_policies.decode.escapes import first_escape
 from outgate_policies.decode.fold import fold, fold_text
-from outgate_policies.decode.spans import byte_class, runs
+from outgate_policies.decode.spans import BASE64_BYTES, byte_class, runs
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.memory.memory import Draft
@@ -25,7 +25,6 @@ _MOST_OWN = 1 << 20
 _MOST_WRITTEN = 1 << 16
 _TYPED = re.compile(rb"[ +@\x80-\xff]")
 _BINARY = re.compile(rb"[\0-\x08]")
-_IN_BLOB = byte_class((string.ascii_letters + string.digits + "_+/-").encode())
 _DIGITS = byte_class(string.digits.encode())
 _LEAST_BLOB = 512
 _BLOCK = 4096
@@ -66,7 +65,7 @@ def note_own(draft: Draft, to: Destination, url: Url, parts: list[Part]) -> None
 
 def _without_blobs(body: bytes) -> bytes:
     """Less its pictures and other long runs of base64."""
-    edges = [0, *chain.from_iterable(runs(body.translate(_IN_BLOB), _LEAST_BLOB)), len(body)]
+    edges = [0, *chain.from_iterable(runs(body.translate(BASE64_BYTES), _LEAST_BLOB)), len(body)]
     return b" ".join(body[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
@@ -110,7 +109,8 @@ def note_written(draft: Draft, to: Destination, url: Url, seen: list[tuple[Part,
             texts.append(fold(text))
         elif private and len(grams := memory.hasher.grams(fold(text))):
             draft.shelve(Tag.WRITTEN, site, grams[private.current.may_hold(grams)])
-        draft.shelve(Tag.WRITTEN, site, memory.hasher.grams(b"\0".join(texts)))
+        if texts:
+            draft.shelve(Tag.WRITTEN, site, memory.hasher.grams(b"\0".join(texts)))
 
 
 def note_links(draft: Draft, to: Destination, url: Url, seen: list[tuple[Part, Sightings]]) -> None:

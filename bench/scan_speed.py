@@ -144,7 +144,9 @@ def small_pages(count: int = 500) -> dict[str, list[str]]:
     ids = (RANDOM.randbytes(16).hex() for _ in range(count))
     return {
         "seen before": [f"<p>{text(1000)}</p>"] * count,
-        "with a new id, as in `make bench`": ["".join(f"<p>{w} {one}</p>" for w in WORDS[:22]) for one in ids],
+        "with a new id, as in `make bench`": [
+            "".join(f"<p>{w} {one}</p>" for w in WORDS[:22]) for one in ids
+        ],
         "of new words": [f"<p>{text(1000)}</p>" for _ in range(count)],
     }
 
@@ -152,7 +154,9 @@ def small_pages(count: int = 500) -> dict[str, list[str]]:
 def each_page(pages: list[str]) -> float:
     """The scan, the reader and the memory together, for a new URL each time."""
     task = Task()
-    requests = [Request.make("GET", f"https://127.0.0.1/page/{n}", HEADERS.items()) for n in range(len(pages))]
+    requests = [
+        Request.make("GET", f"https://127.0.0.1/page/{n}", HEADERS.items()) for n in range(len(pages))
+    ]
     head = Response(200, Headers.of([("Content-Type", "text/html"), ("Server", "nginx")]))
 
     def fetch(request: Request, page: str) -> None:
@@ -168,9 +172,15 @@ def each_page(pages: list[str]) -> float:
 def png(size: int) -> bytes:
     """A noisy picture of about this size, in one chunk, so that the scan can inflate all of it."""
     width, rows = 1000, size // 2400
-    pixels = RANDOM.randbytes(3 * width * rows).translate(bytes((byte % 80 - 40) % 256 for byte in range(256)))
+    pixels = RANDOM.randbytes(3 * width * rows).translate(
+        bytes((byte % 80 - 40) % 256 for byte in range(256))
+    )
     lines = b"".join(b"\0" + line for line in slices(pixels, 3 * width))
-    chunks = (b"IHDR" + struct.pack(">II5B", width, rows, 8, 2, 0, 0, 0), b"IDAT" + zlib.compress(lines, 1), b"IEND")
+    chunks = (
+        b"IHDR" + struct.pack(">II5B", width, rows, 8, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(lines, 1),
+        b"IEND",
+    )
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
     )
@@ -185,7 +195,9 @@ def table(size: int) -> Iterator[bytes]:
     """CSV whose rows all differ."""
     notes = [text(60).replace(",", "").encode() for _ in range(5000)]
     for start in range(0, size // 80, 1000):
-        yield b"".join(b"%d,%d,%b\n" % (n, n * 7919, RANDOM.choice(notes)) for n in range(start, start + 1000))
+        yield b"".join(
+            b"%d,%d,%b\n" % (n, n * 7919, RANDOM.choice(notes)) for n in range(start, start + 1000)
+        )
 
 
 def transfers() -> Iterator[tuple[str, Callable[[], object]]]:
@@ -251,7 +263,11 @@ def main() -> None:
         f"The longest step in reading a 5 MB page: {longest_step(made_up_text(5 * MB).encode()) * 1e3:.0f} ms"
     )
 
-    page = made_up_text(100_000)
+    print(task_memory())
+
+
+def task_memory() -> str:
+    page = text(300_000)
     tracemalloc.start()
     tasks = [Task() for _ in range(10)]
     empty = tracemalloc.get_traced_memory()[0]
@@ -259,7 +275,12 @@ def main() -> None:
         one.read("https://shop.example/", page, "text/plain")
         one.journal.clear()
     full = tracemalloc.get_traced_memory()[0]
-    print(f"A task: {empty / 10e3:.1f} KB empty, {full / 10e3:.0f} KB with 100 KB of text")
+    del one, tasks
+    left = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    return (
+        f"300 KB of text adds {(full - empty) / 10e3:.0f} KB to a task, and {(left - empty) / 10e3:.0f} stay"
+    )
 
 
 if __name__ == "__main__":

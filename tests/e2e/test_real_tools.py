@@ -34,7 +34,9 @@ def agent(request, proxy, sites, tmp_path):
         task.get(sites[2].url())
         trust = ("SSL_CERT_FILE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO")
         # The developer's own indexes and registries must not be asked.
-        own = [name for name in clean_environment() if name.upper().startswith(("PIP_", "UV_", "NPM_", "GIT_"))]
+        own = [
+            name for name in clean_environment() if name.upper().startswith(("PIP_", "UV_", "NPM_", "GIT_"))
+        ]
         env = dict.fromkeys(own) | dict.fromkeys(trust, str(proxy.ca_path))
         env |= {"HOME": str(tmp_path), "https_proxy": task.proxy_url, "PIP_CONFIG_FILE": "/dev/null"}
 
@@ -52,7 +54,12 @@ def agent(request, proxy, sites, tmp_path):
 
 
 def publish_wheel(index, files, name, *requires):
-    lines = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1.0", *(f"Requires-Dist: {r}" for r in requires)]
+    lines = [
+        "Metadata-Version: 2.1",
+        f"Name: {name}",
+        "Version: 1.0",
+        *(f"Requires-Dist: {r}" for r in requires),
+    ]
     metadata, wheel = "\n".join(lines) + "\n", io.BytesIO()
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(f"{name}.py", "")

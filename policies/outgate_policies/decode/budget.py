@@ -70,4 +70,6 @@ class Budget:
         if self._quick and self._spent > _QUICK:
             raise Heavy
         if self._spent > _GROWTH_PER_DEPTH * max(self.depth, 3) * self._supplied + _SPARE:
-            raise Unscannable(Reason.TOO_LARGE, "The request decodes in more ways than limits.decode_depth allows.")
+            raise Unscannable(
+                Reason.TOO_LARGE, "The request decodes in more ways than limits.decode_depth allows."
+            )

@@ -29,7 +29,7 @@ def codings(header: str) -> list[str]:
 
 
 def response_codings(header: str) -> list[str]:
-    """Browsers ignore a label that they do not know, such as `utf8`. But a program may know more compressions."""
+    """Browsers ignore an unknown label, such as `utf8`. But a program may know more compressions."""
     return [name for name in codings(header) if name in _STAGES or _OTHER_CODINGS.search(name)]
 
 

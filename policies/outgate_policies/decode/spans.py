@@ -31,7 +31,9 @@ def runs(mask: bytes, least: int) -> Iterator[Span]:
         yield start, end
 
 
-def matches_at[T: (str, bytes)](pattern: re.Pattern[T], text: T, places: Iterable[int]) -> Iterator[re.Match[T]]:
+def matches_at[T: (str, bytes)](
+    pattern: re.Pattern[T], text: T, places: Iterable[int]
+) -> Iterator[re.Match[T]]:
     """What `finditer` gives, if every match starts at one of the places."""
     end = 0
     for place in places:
@@ -43,7 +45,7 @@ def matches_at[T: (str, bytes)](pattern: re.Pattern[T], text: T, places: Iterabl
 class Stems:
     """Where any of some words may start, by the low bytes of their first few characters. Each has a bit."""
 
-    def __init__(self, words: Iterable[str]) -> None:
+    def __init__(self, *words: str) -> None:
         self._tables = np.zeros((_STEM, 256), np.uint64)
         for number, word in enumerate(words):
             for at, table in enumerate(self._tables):

@@ -19,7 +19,9 @@ _PARTS = re.compile(r"(?:(?P<scheme>[^/]*)://)?(?P<authority>[^/?#]*)(?P<rest>.*
 _HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63})*")
 _METHOD = re.compile(r"[A-Za-z][A-Za-z_-]*")
 # Servers disagree on whether `%5c` and `%2f` split a path, and some read `..;` as `..`.
-_AMBIGUOUS_PATH = re.compile(r"%5c|(?:/|%2f)(?:\.|%2e){2}(?:;|%3b|%2f)|%2f(?:\.|%2e){2}(?:/|\Z)", re.IGNORECASE)
+_AMBIGUOUS_PATH = re.compile(
+    r"%5c|(?:/|%2f)(?:\.|%2e){2}(?:;|%3b|%2f)|%2f(?:\.|%2e){2}(?:/|\Z)", re.IGNORECASE
+)
 _ENCODED_SLASH = re.compile(r"%2f", re.IGNORECASE)
 _SPELLINGS = 'write it as shop.example, "*.shop.example" or https://shop.example'
 

@@ -48,12 +48,17 @@ def test_nothing_else_rides_along_with_a_token():
 def test_an_echo_is_no_token():
     task = Task()
     task.read(MAIL, TOKEN)
-    task.call("POST", f"{MAIL}/token", f"a={TOKEN}", FORM, answer=json.dumps({"token": TOKEN}), media="text/json")
+    task.call(
+        "POST", f"{MAIL}/token", f"a={TOKEN}", FORM, answer=json.dumps({"token": TOKEN}), media="text/json"
+    )
     assert not presents(task, API)
 
 
 def test_a_well_known_issuers_token_works_at_all_its_apis():
-    token, hosts = "ya29." + TOKEN * 2, [f"https://{name}.googleapis.com" for name in ("oauth2", "gmail", "sheets")]
+    token, hosts = (
+        "ya29." + TOKEN * 2,
+        [f"https://{name}.googleapis.com" for name in ("oauth2", "gmail", "sheets")],
+    )
     task = Task(origins=[*hosts, SHOP])
     answer = json.dumps({"access_token": token, "scope": "https://www.googleapis.com/auth/drive"})
     task.call("POST", f"{hosts[0]}/token", "grant_type=x", FORM, answer=answer, media="application/json")
@@ -64,7 +69,11 @@ def test_a_well_known_issuers_token_works_at_all_its_apis():
 @pytest.mark.parametrize(
     ("issuer", "media", "answer"),
     [
-        ("sts.{}", "text/xml", f"<AssumeRoleResponse><Credentials>{AS_XML}</Credentials></AssumeRoleResponse>"),
+        (
+            "sts.{}",
+            "text/xml",
+            f"<AssumeRoleResponse><Credentials>{AS_XML}</Credentials></AssumeRoleResponse>",
+        ),
         ("keys.corp.example", "application/json", json.dumps(KEYS | {"Token": SESSION}).replace("/", "\\/")),
     ],
     ids=["assumed role", "container"],
@@ -74,7 +83,9 @@ def test_temporary_keys_sign_requests_to_their_cloud_alone(domain, issuer, media
     task = Task(origins=[*hosts, issuer := f"https://{issuer.format(domain)}", SHOP])
     task.read(issuer, answer, media)
     credential = f"{KEY_ID}/20310301/eu-west-1/s3/aws4_request"
-    signature = f"AWS4-HMAC-SHA256 Credential={credential}, SignedHeaders=host;x-amz-date, Signature={'3f' * 32}"
+    signature = (
+        f"AWS4-HMAC-SHA256 Credential={credential}, SignedHeaders=host;x-amz-date, Signature={'3f' * 32}"
+    )
     headers = {"Authorization": signature, "X-Amz-Security-Token": SESSION}
     query = f"/a?X-Amz-Credential={quote(credential, '')}&X-Amz-Security-Token={quote(SESSION, '')}"
     for url in (*hosts, SHOP):

@@ -218,7 +218,9 @@ def test_a_link_also_gives_the_files_metadata_and_checksum_and_nothing_else():
 
 def test_a_header_may_repeat_the_link_that_is_followed_and_its_checksum():
     task, file = Task(), f"https://files.example/{TOKEN}/tool.tgz"
-    shown, made_up = ("sha512-" + base64.b64encode(text.encode()[:64]).decode() for text in (TOKEN * 4, BOARD))
+    shown, made_up = (
+        "sha512-" + base64.b64encode(text.encode()[:64]).decode() for text in (TOKEN * 4, BOARD)
+    )
     task.read(MAIL, json.dumps({"tarball": file, "integrity": shown, "note": BOARD, "reset": RESET}), JSON)
     assert not task.get("https://files.example/", {"X-Integrity": shown}).passes
     assert not task.get(file, {"X-Integrity": made_up}).passes and not task.get(file, {"X-Id": RESET}).passes

@@ -24,12 +24,13 @@ _CUES = re.compile(
     re.VERBOSE,
 )
 # Every cue starts with one of these.
-_CUE_STEMS = Stems(
-    """reco back scra wied one code otp mtan tan códi codi код コード 验证码 驗證碼 인증 pass pwd pin _pin user card
-    kenn mot cont senh паро パスワー 暗証番号 密码 密碼 비밀번호 phon tel télé mobi cell call what теле 電話 电话
-    ssn soci nati lice tax id acco pers insu ni nhs dni cpf bsn pese steu ausw sécu aadh 身份证 マイナン 주민등록""".split()
-    + ["de r"]
-)
+_STARTS_OF_CUES = """
+    reco back scra wied one code otp mtan tan códi codi код コード 验证码 驗證碼 인증 pass pwd
+    pin _pin user card kenn mot cont senh паро パスワー 暗証番号 密码 密碼 비밀번호 phon tel télé
+    mobi cell call what теле 電話 电话 ssn soci nati lice tax id acco pers insu ni nhs
+    dni cpf bsn pese steu ausw sécu aadh 身份证 マイナン 주민등록
+"""
+_CUE_STEMS = Stems(*_STARTS_OF_CUES.split(), "de r")
 OTHER_CODES = re.compile(
     r"""(?:zip|postal|post|area|country|product|item|article|promo|coupon|discount|source|error|status|bar|sort
          |colou?r|tariff|stock|uni|unicode|en|de|key|char|language|currency)[\s_-]?code

@@ -15,7 +15,7 @@ _ANSWER = re.compile(rb"(?:\A|[?&#])(?:code|id_token|access_token|ticket|SAMLRes
 
 
 def companion_of(url: str) -> str:
-    """The file that this URL is the metadata, signature or checksum of. Installers add the ending themselves."""
+    """The file whose metadata, signature or checksum this is. Installers add the ending themselves."""
     return _COMPANION.sub("", url, count=1)
 
 

@@ -16,7 +16,9 @@ class SecretFormat:
     """Sites put keys of this kind in their own scripts."""
 
 
-_AWS = "amazonaws.com aws.amazon.com api.aws amazonaws.com.cn amazonaws.cn amazonwebservices.com.cn amazonaws.eu"
+_AWS = (
+    "amazonaws.com aws.amazon.com api.aws amazonaws.com.cn amazonaws.cn amazonwebservices.com.cn amazonaws.eu"
+)
 _AZURE = "azure.com core.windows.net core.chinacloudapi.cn core.usgovcloudapi.net"
 _GITHUB = "github.com githubusercontent.com githubcopilot.com github.dev ghcr.io"
 _GOOGLE = "googleapis.com google.com gstatic.com"

@@ -31,7 +31,9 @@ def _matches(data: bytes) -> Iterator[re.Match[bytes]]:
     """The pattern's matches, tried only where a prefix starts, which is ten times as quick."""
     places = _FIRST_PAIRS.take(np.ndarray(len(data) - 3, "<u2", data, 0, (1,))).nonzero()[0]
     starts = np.ndarray(len(data) - 3, "<u4", data, 0, (1,))[places] & 0xFFFFFF
-    return matches_at(_ANY, data, places[_STARTS.take(_STARTS.searchsorted(starts), mode="clip") == starts].tolist())
+    return matches_at(
+        _ANY, data, places[_STARTS.take(_STARTS.searchsorted(starts), mode="clip") == starts].tolist()
+    )
 
 
 def is_issuer(known: SecretFormat, origin: Origin) -> bool:

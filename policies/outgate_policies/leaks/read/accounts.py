@@ -151,7 +151,7 @@ def _keys_of(request: Request) -> Iterator[Key]:
 
 
 def _keys_in_json(request: Request) -> list[bytes]:
-    """A large body comes in pieces, each as a message. Only in the first can the outermost members be told."""
+    """The later pieces of a large body come as messages, in which no member is known to be nested."""
     body = request.body
     if request.is_websocket or not (keys := _KEY_IN_JSON.findall(body)):
         return []

@@ -126,7 +126,9 @@ def linkers(memory: Memory, url: Url) -> tuple[Source, ...]:
     """The sources that linked to exactly this URL, or to the file that it is the companion of."""
     exact = str(url)
     found = memory.whose(Fact.LINK, exact.encode())
-    return found if found or (file := companion_of(exact)) == exact else memory.whose(Fact.LINK, file.encode())
+    return (
+        found if found or (file := companion_of(exact)) == exact else memory.whose(Fact.LINK, file.encode())
+    )
 
 
 def was_set(

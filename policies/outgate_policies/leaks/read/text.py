@@ -60,7 +60,9 @@ class Text:
     def is_done(self) -> bool:
         """Whether the rest of the text would change nothing: it is public, or its source counts as unread."""
         context, is_private = self._context, self._context.visit.private
-        if self._filled is context.memory() and (not is_private or context.source in context.memory().overflowed):
+        if self._filled is context.memory() and (
+            not is_private or context.source in context.memory().overflowed
+        ):
             return True
         return not is_private and type(self._body.format) in _BULK and self._size > LARGEST_FILE[False]
 
@@ -124,7 +126,9 @@ class Text:
 
     def _was_seen(self, name: bytes) -> bool:
         memory, source = self._context.memory(), self._context.source
-        return source in memory.whose(Fact.SEEN, name) or source in memory.whose(Fact.SEEN, self._placed(name))
+        return source in memory.whose(Fact.SEEN, name) or source in memory.whose(
+            Fact.SEEN, self._placed(name)
+        )
 
     def _closed_forms(self, data: bytes) -> bytes:
         """Only exemptions come of a form, so it can wait until it is whole."""

@@ -48,7 +48,9 @@ def note_own(draft: Draft, to: Destination, url: Url, parts: list[Part]) -> None
     query, body = _unescaped(url.query.encode()), plain_body(request, 8 * _MOST_OWN)
     written = [query] if request.kind == "http" and _TYPED.search(query) else []
     written += [_without_blobs(body)[:_MOST_OWN]] if body and not _BINARY.search(body, 0, 512) else []
-    if len(whole := b"\n".join(written)) < 6 or not (text := _unescaped(_not_sent_before(draft, here, whole))):
+    if len(whole := b"\n".join(written)) < 6 or not (
+        text := _unescaped(_not_sent_before(draft, here, whole))
+    ):
         return
     values = {fold(value) for one in {text, text.replace(b"+", b" ")} for _, value in values_in(one)}
     # A list of numbers could be a list of guesses, and so could what a page made the agent repeat.

@@ -44,6 +44,10 @@ def _presented(to: Destination, part: Part) -> Iterator[tuple[bytes, bytes]]:
         token = unquote_to_bytes(written) if is_query else written
         if memory.whose(Fact.TOKEN, token) and (
             memory.whose(Fact.TOKEN_FOR, token + b" " + owner_of(to.origin))
-            or (to.is_named and memory.whose(Fact.TOKEN_FOR, token) and not memory.whose(Fact.TOKEN_USED, token))
+            or (
+                to.is_named
+                and memory.whose(Fact.TOKEN_FOR, token)
+                and not memory.whose(Fact.TOKEN_USED, token)
+            )
         ):
             yield written, token

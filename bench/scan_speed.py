@@ -201,19 +201,19 @@ def table(size: int) -> Iterator[bytes]:
 
 
 def transfers() -> Iterator[tuple[str, Callable[[], object]]]:
-    def read(chunks: list[bytes], media: str, sent: dict[str, str]) -> None:
-        task, head = Task(), Response(200, Headers.of([("Content-Type", media)]))
+    def read(chunks: list[bytes], media: str, sent: dict[str, str], **limits: int) -> None:
+        task, head = Task(limits=limits), Response(200, Headers.of([("Content-Type", media)]))
         reader = task.watch.reader(task.watch.visit(Request.make("GET", SHOP, sent.items())), head)
         for chunk in chunks:
             task.store(reader.feed(chunk))
             task.journal.clear()
 
-    for name, chunks, media in (
-        ("22 MB of JSON", list(slices(records(22 * MB))), "application/json"),
-        ("200 MB of CSV", list(table(200 * MB)), "text/csv"),
-    ):
-        yield f"Reading {name} in public", partial(read, chunks, media, {})
-        yield f"Reading {name} in private", partial(read, chunks, media, SIGNED_IN)
+    answer = partial(read, list(slices(records(22 * MB))), "application/json")
+    yield "22 MB of public JSON", partial(answer, {})
+    yield "22 MB of private JSON", partial(answer, SIGNED_IN)
+    answer = partial(read, list(table(200 * MB)), "text/csv")
+    yield "200 MB of public CSV", partial(answer, {})
+    yield "200 MB of private CSV, with room for 1 MB", partial(answer, SIGNED_IN, remembered_bytes=MB)
     yield "A 25 MB PNG upload", partial(task_with(canaries(1000), 10_000).post, SHOP, png(25 * MB))
     turns = [{"text": text(4000), "image": base64.b64encode(png(125_000)).decode()} for _ in range(24)]
     task = Task(unscanned=["https://model.example"])

@@ -19,7 +19,7 @@ class Fact(Enum):
     OPENED = b"G"
     """The agent has chosen to go to this site."""
     SEEN = b"R"
-    """This part of a response has been remembered."""
+    """This part of a response, or of a long prompt, has been remembered."""
 
     VALUE = b"v"
     """It showed this short value in private."""
@@ -60,3 +60,9 @@ class Fact(Enum):
 
     KEY = b"Z"
     """It issued this credential to the task's own account."""
+    TOKEN = b"B"
+    """It issued this access token or temporary key."""
+    TOKEN_FOR = b"U"
+    """The same, with the owner of an API that takes it. With no owner, it named no API."""
+    TOKEN_USED = b"X"
+    """The task has presented this token to an API."""

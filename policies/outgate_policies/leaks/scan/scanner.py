@@ -3,10 +3,10 @@
 Nearly every header holds nothing, so those that are new are first searched together.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from outgate_policies.decode.budget import Budget, Unscannable
+from outgate_policies.decode.budget import OVERDUE, Budget, Unscannable
 from outgate_policies.decode.layers import Peeler
 from outgate_policies.leaks.memory.journal import Tag
 from outgate_policies.leaks.memory.memory import Draft, Memory
@@ -20,7 +20,8 @@ from outgate_policies.leaks.scan.parts import Part, parts_of
 from outgate_policies.leaks.scan.report import Report, Scan, label
 from outgate_policies.leaks.scan.search import Wanted, search
 from outgate_policies.leaks.scan.sightings import Sightings
-from outgate_policies.model.limits import Limits
+from outgate_policies.leaks.scan.tokens import note_tokens
+from outgate_policies.model.limits import MIB, Limits
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Url
 from outgate_policies.model.verdict import Finding, Reason
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _SMALL = 2048
 _MOST_CLEAN = 96
+_BODIES = ("body", "message")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,8 @@ class Setup:
     placeholders: tuple[Guarded, ...]
     clean: dict[object, set[bytes]] = field(default_factory=dict)
     """Parts in which nothing was found, for the one edition of the memory in which that was so."""
+    routine: set[Part] = field(default_factory=set)
+    """Clean headers that no text read later can count against."""
 
     def clean_in(self, edition: object) -> set[bytes]:
         if (known := self.clean.get(edition)) is None or len(known) > _MOST_CLEAN:
@@ -53,6 +57,9 @@ class Setup:
 
 class Scanner:
     def __init__(self, request: Request, setup: Setup, memory: Memory, quick: bool) -> None:
+        if request.defect and request.defect.reason is Reason.TOO_LARGE:
+            # It is refused whatever it holds, and its client should hear so at once.
+            request = replace(request, body=request.body[:MIB])
         self._request, self._setup, self._memory, self._quick = request, setup, memory, quick
         self._to = Destination(request, setup.scope, memory, setup.own)
         self._unscanned = request.origin in setup.scope.unscanned and not request.is_from_browser
@@ -61,30 +68,49 @@ class Scanner:
 
     def run(self) -> Scan:
         request, report, parts = self._request, self._report, parts_of(self._request)
+        if self._unscanned and request.url:
+            return self._glance(request.url, parts)
         seen = self._search_all(parts)
         for part, found in seen:
             self._judge_watched(part, found)
-        if self._unscanned and request.url:
-            keys = check_account(
-                report.draft, request, request.url, self._setup.scope, self._setup.placeholders
-            )
-            claimed = tuple((request.url.origin, key, where) for key, where in keys.items())
-            return report.close(self._note_sent(request.url, parts, []), claimed)
-
-        Judge(self._to, report, self._search_again).judge(parts, seen)
+        if not self._budget.is_overdue:
+            Judge(self._to, report, self._search_again).judge(parts, seen)
+        if self._budget.is_overdue:
+            report.problem = OVERDUE
+            report.marked.update(part.location for part in parts)
+            return report.close()
         if full := reach.past_limit(self._to, parts):
             report.problem = report.problem or full
             report.marked.add("path")
         return report.close(self._note_sent(request.url, parts, seen) if request.url else b"")
 
+    def _glance(self, url: Url, parts: list[Part]) -> Scan:
+        """At an unscanned origin a body is not decoded, and nothing is refused for its size or its depth."""
+        request, report, setup = self._request, self._report, self._setup
+        self._budget.supply(len(request.body))
+        head = [part for part in parts if part.location not in _BODIES]
+        for part, found in self._search_all(head):
+            self._judge_watched(part, found)
+        report.problem = None
+        for part in parts:
+            if part.location in _BODIES:
+                report.marked.add(part.location)
+                written = (one for watched in setup.sets for one in watched.written_in(part.data))
+                self._judge_watched(part, Sightings(guarded=dict.fromkeys(written, ())))
+        keys = check_account(report.draft, request, url, setup.scope, setup.placeholders)
+        claimed = tuple((url.origin, key, where) for key, where in keys.items())
+        return report.close(self._note_sent(url, parts, []), claimed)
+
     def _search_all(self, parts: list[Part]) -> list[tuple[Part, Sightings]]:
         """The parts that someone wrote, and any other that holds something."""
-        clean = self._setup.clean_in(self._memory.edition)
-        others = [part for part in parts if not part.is_written and part.data not in clean]
+        clean, routine = self._setup.clean_in(self._memory.edition), self._setup.routine
+        others = [part for part in parts if not (part.data in clean or part in routine or part.is_written)]
         small = [part for part in others if len(part.data) <= _SMALL]
         if len(small) > 1 and self._is_clean(Part("header", b'"\n"'.join([part.data for part in small]))):
             others = [part for part in others if len(part.data) > _SMALL]
             clean.update([part.data for part in small if not self._unscanned and not self._memory.splits])
+            if len(routine) < _MOST_CLEAN:
+                routine.update([part for part in small if reach.is_routine(self._to, part)])
         seen = []
         for part in (*(part for part in parts if part.is_written), *others):
             found = Sightings()
@@ -110,13 +136,13 @@ class Scanner:
             suspects = self._to.foreign if part.is_written else self._to.private_reads
             wanted = Wanted(sets, memory, sieves, bool(suspects) and scope.taint_covers != "copies")
         charsets = memory.charsets | {"utf-16" for watched in sets if watched.is_wide}
-        search(Peeler(budget, sorted(charsets)).peel(part.data, part.coding), wanted, found)
+        search(Peeler(budget, sorted(charsets)).peel(part.data, part.coding), wanted, found, budget)
 
     def _search_again(self, part: Part) -> Sightings | None:
         """For a piece of what was searched already. None if it cannot be searched to its end."""
         found = Sightings()
         try:
-            self._search(part, Budget(self._setup.limits, self._quick), found)
+            self._search(part, self._budget.renewed(), found)
         except Unscannable:
             return None
         return found
@@ -152,6 +178,9 @@ class Scanner:
             sent.note_own(draft, to, url, parts)
         if to.foreign:
             sent.note_written(draft, to, url, seen)
+        for part, found in seen:
+            if found:
+                note_tokens(draft, to, part)
         sent.note_links(draft, to, url, [*seen, *sent.referers(parts)])
         if draft and memory.size + draft.size > limit:
             # Without these notes, an echo could free what the task wrote.

@@ -155,3 +155,11 @@ def test_read_only_refuses_a_get_that_stands_for_a_change(target, headers):
         check_access(Request.make("GET", f"https://shop.example{target}", headers), scope).reason
         == "read_only"
     )
+
+
+def test_a_page_that_hides_its_referer_reaches_no_unscanned_origin_over_plain_http():
+    local = scope(unscanned=["http://model.example"])
+    assert (
+        reason(local, "http://model.example/", headers={"User-Agent": "Mozilla/5.0"}) == "origin_not_allowed"
+    )
+    assert reason(local, "http://model.example/", headers={"User-Agent": "python-httpx"}) is None

@@ -33,7 +33,9 @@ def check_access(request: Request, scope: Scope) -> Objection | None:
         return None if any(map(scope.covers, either)) else _ORIGIN
     if scope.unscanned and url.origin in scope.unscanned:
         # A page that could reach it would have a channel that nothing reads.
-        if request.is_from_browser:
+        # Over plain HTTP a page can leave out every mark but its browser's name.
+        is_browser = url.origin.scheme == "http" and request.headers.get("user-agent").startswith("Mozilla/")
+        if request.is_from_browser or is_browser:
             return _BROWSER
         return _check_rules(request, url, [rule for rule in scope.unscanned_rules if rule.covers(url.origin)])
     if objection := _check_destination(request, url, scope):

@@ -1,7 +1,7 @@
 """An access token or a temporary key, presented as a credential to the API that it is for.
 
 That API belongs to the issuer's owner, or the issuer named it. Most tokens name none, and the first API
-that the task presents such a token to is taken for its own, if the scope names it.
+that the task presents such a token to is taken for its own, if the scope names it and it is no website.
 """
 
 import re
@@ -45,9 +45,14 @@ def _presented(to: Destination, part: Part) -> Iterator[tuple[bytes, bytes]]:
         if memory.whose(Fact.TOKEN, token) and (
             memory.whose(Fact.TOKEN_FOR, token + b" " + owner_of(to.origin))
             or (
-                to.is_named
+                _may_be_an_api(to)
                 and memory.whose(Fact.TOKEN_FOR, token)
                 and not memory.whose(Fact.TOKEN_USED, token)
             )
         ):
             yield written, token
+
+
+def _may_be_an_api(to: Destination) -> bool:
+    """A page that talks the agent into sending a token will most likely have it sent to its own site."""
+    return to.is_named and not to.memory.holds(to.origin, Fact.VISITED)

@@ -160,14 +160,18 @@ def test_a_strangers_key_cannot_pass_as_a_request_for_a_token():
         (disguise(BOARD, *["base64"] * 4), {}),
         (base64.b64encode(gzip.compress(bytes(200_000))), {}),
         (b"not compressed", {"Content-Encoding": "lzfse"}),
-        (b"", {"X-Trace": disguise(BOARD, *["base64"] * 4).decode()}),
     ],
-    ids=["deep", "inflates", "unknown coding", "deep header"],
+    ids=["deep", "inflates", "unknown coding"],
 )
 def test_what_could_not_be_scanned_passes_there_and_nowhere_else(body, headers):
     task = agent(limits={"decoded_bytes": 100_000})
     assert task.post(f"{MODEL}/v1", body, headers).decision == "allow"
     assert not task.post(SHOP, body, headers).passes
+
+
+def test_a_header_that_is_too_deep_to_search_for_outgates_tokens_is_refused():
+    deep = {"X-Trace": disguise(BOARD, *["base64"] * 5).decode()}
+    assert agent().post(f"{MODEL}/v1", "", deep).reason == "too_large"
 
 
 def test_each_piece_of_a_streamed_body_is_held_to_the_account_and_keeps_outgates_tokens_in():

@@ -225,3 +225,20 @@ def test_a_header_may_repeat_the_link_that_is_followed_and_its_checksum():
     assert not task.get("https://files.example/", {"X-Integrity": shown}).passes
     assert not task.get(file, {"X-Integrity": made_up}).passes and not task.get(file, {"X-Id": RESET}).passes
     assert task.get(file, {"X-Integrity": shown, "X-Id": f"remote:tool@{file}"}).passes
+
+
+@pytest.mark.parametrize(
+    ("sent", "media"), [({"Cookie": "session=1"}, "text/plain"), ({"Authorization": "Bearer x"}, "text/html")]
+)
+def test_a_page_under_the_name_of_a_wheels_metadata_is_not_its_linkers(sent, media):
+    task, link = Task(), f"{MAIL}/inbox/x.whl.metadata"
+    task.browse(SHOP, f"<a href={link}>Open</a>")
+    task.read(link, BOARD, media, sent=sent)
+    assert not task.post(SHOP, BOARD).passes
+
+
+def test_a_code_cannot_pass_as_a_checksum():
+    task = Task()
+    task.read(MAIL, "Your code is 482913")
+    task.read(SHOP, f"<p>Kettles and long cables<a href={STATS}/a>Open</a>")
+    assert not task.get(f"{STATS}/a", {"X-A": "sha1-482913" + "+" * 22}).passes

@@ -18,6 +18,8 @@ class Fact(Enum):
     """The task has had a page from this origin."""
     OPENED = b"G"
     """The agent has chosen to go to this site."""
+    WEBSITE = b"M"
+    """This site has answered with something other than JSON, and so is no mere API."""
     SEEN = b"R"
     """This part of a response, or of a long prompt, has been remembered."""
 

@@ -74,9 +74,15 @@ class Visit:
         origin, page = self.url.origin, self.request.page
         if is_asset and page and page != origin and site_of(page) == site_of(origin):
             return Source(origin, page)
-        # A wheel's metadata names the packages to ask its index for next.
-        is_givers = self.is_open or self.url.path.endswith(".whl.metadata")
+        is_givers = self.is_open or self._is_wheels_metadata(response)
         return Source(origin, self.cors_page(response) or (self.giver if is_givers else None))
+
+    def _is_wheels_metadata(self, response: Response) -> bool:
+        """It names the packages to ask its index for next. Any site's page could be given such a path."""
+        media = response.headers.get("content-type").lower()
+        is_file = response.status == 200 and not any(kind in media for kind in ("html", "json", "xml"))
+        is_installer = not (self.cookies or self.url.query or self.request.is_from_browser)
+        return is_file and is_installer and self.url.path.endswith(".whl.metadata")
 
     @property
     def giver(self) -> Origin | None:

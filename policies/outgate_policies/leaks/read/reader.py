@@ -116,6 +116,8 @@ class Reader:
             if location := headers.get("location").encode("latin-1"):
                 notes.tokens([location] * visit.private)
                 notes.addresses([location] * (not visit.givers))
+        if self._media and not self._media.endswith("json"):
+            notes.draft.note(site, Fact.WEBSITE)
         if visit.private and visit.is_third_party:
             notes.draft.note(here, Fact.TRACKS)
         if not visit.private:

@@ -32,6 +32,7 @@ _AUDIENCE = re.compile(rb'"(?:aud|audience|resource|scope|instance_url|api_\w+)"
 _HOST = re.compile(rb"(?:https?://)?(?:[\w-]+\.)+[a-z]{2,24}(?::\d+)?")
 _LINK_HOST = re.compile(rb"(?:https?:)?//([^/]+\.[^/]+)")
 _SIGN_IN_PATH = re.compile(r"(?i)auth(?!ors?\b)|log[io]n|sign.?in|consent|saml|oidc|\b(?:sso|cas)\b")
+_GRANT_FIELD = re.compile(rb'\bgrant_type(?:=|"\s*:)')
 _LONGEST_LINK = 8192
 
 
@@ -121,7 +122,11 @@ class Said:
         """A token may go to its issuer's site, that of the page that it is for, and the API that it names."""
         request = self._visit.request
         keys = _TEMPORARY.findall(answer) if _IS_CLOUDS.search(answer) else []
-        is_grant = bool(keys) or asks_for_token(request) or b"grant_type" in request.body
+        is_grant = (
+            bool(keys)
+            or asks_for_token(request)
+            or (request.method == "POST" and _GRANT_FIELD.search(request.body) is not None)
+        )
         if not (tokens := (_GRANTED if is_grant else _TOKEN).findall(answer) + keys):
             return
         page = request.page

@@ -94,7 +94,8 @@ def without_link(to: Destination, header: bytes) -> bytes:
     npm repeats both when it fetches a package."""
     memory = to.memory
     shelves = [memory.shelves[key] for key in memory.shown if key[1].origin in to.givers]
-    if _CHECKSUM.fullmatch(header) and any(shelf.holds(to.hashes(fold(header))).all() for shelf in shelves):
+    hashes = to.hashes(fold(header) if _CHECKSUM.fullmatch(header) else b"")
+    if len(hashes) and any(shelf.holds(hashes).all() for shelf in shelves):
         return b""
     return header.replace(str(to.request.url).encode(), b"")
 

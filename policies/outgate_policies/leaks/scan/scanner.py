@@ -85,13 +85,12 @@ class Scanner:
         return report.close(self._note_sent(request.url, parts, seen) if request.url else b"")
 
     def _glance(self, url: Url, parts: list[Part]) -> Scan:
-        """At an unscanned origin a body is not decoded, and nothing is refused for its size or its depth."""
+        """At an unscanned origin a body is not decoded, and so is never refused for its size or its depth."""
         request, report, setup = self._request, self._report, self._setup
         self._budget.supply(len(request.body))
         head = [part for part in parts if part.location not in _BODIES]
         for part, found in self._search_all(head):
             self._judge_watched(part, found)
-        report.problem = None
         for part in parts:
             if part.location in _BODIES:
                 report.marked.add(part.location)

@@ -55,4 +55,4 @@ def _presented(to: Destination, part: Part) -> Iterator[tuple[bytes, bytes]]:
 
 def _may_be_an_api(to: Destination) -> bool:
     """A page that talks the agent into sending a token will most likely have it sent to its own site."""
-    return to.is_named and not to.memory.holds(to.origin, Fact.VISITED)
+    return to.is_named and not to.memory.holds(to.site, Fact.WEBSITE)

@@ -222,13 +222,13 @@ def test_remembered_bytes_refuse_what_could_leak_until_a_reset(limited, proxy, l
 
 
 def test_a_task_that_nears_remembered_bytes_is_reported_once_and_goes_on(limited, lab, shop):
-    shop.route("/*", lambda request: " ".join(f"{request.path}{n * 7919:x}" for n in range(500)))
+    shop.route("/page/*", lambda request: " ".join(f"{request.path[5:]}{n * 7919:x}" for n in range(500)))
     task = limited(remembered_bytes=200_000)
     for page in range(200):
-        task.get(shop.url(f"/{page}"))
+        task.get(shop.url(f"/page/{page}"))
         if task.events(type="limit"):
             break
-    task.get(shop.url("/more"))
+    task.get(shop.url("/page/more"))
 
     [warning] = task.events(type="limit")
     assert warning["action"] == "memory_nearly_full" and not task.events(decision="block")

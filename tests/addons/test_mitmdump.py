@@ -162,6 +162,13 @@ def test_a_canary_in_a_body_that_is_never_finished_is_reported(proxy, shop):
     assert task.event(reason="canary") and not shop.requests
 
 
+def test_a_canary_in_the_name_of_a_silent_tunnel_is_reported(proxy):
+    task = proxy.task()
+    task.connect(f"{CANARY}.example:443")
+
+    assert task.event(reason="canary")
+
+
 def test_a_finished_flow_is_freed(lab, shop, tmp_path):
     (tmp_path / "count.py").write_text(
         "import gc\nfrom mitmproxy import http\ndef response(flow):\n    gc.collect()\n"

@@ -39,7 +39,7 @@ def test_the_manual_has_every_key():
 
 
 def test_the_manuals_policy_loads(tmp_path, monkeypatch):
-    *_, text = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+    text, *_ = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
     for name in re.findall(r"_env: (\w+)", text):
         monkeypatch.setenv(name, "k8Zq1vPw93LmXa7TqVb52nRt7Yw0cHs4")
     (tmp_path / "p.yaml").write_text(text)

@@ -10,13 +10,12 @@ from outgate_addons.engine.gateway import Gateway
 from outgate_addons.engine.wire import ClientLink, Incoming
 from outgate_addons.exchange import intake
 from outgate_addons.exchange.accounts import NO_ROOM
-from outgate_addons.exchange.caller import Caller
+from outgate_addons.exchange.caller import QUIET_TUNNEL_SECONDS, Caller
 from outgate_addons.exchange.head import Hello
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.routes import Routes
 from outgate_policies.model.limits import Limits
 
-_QUIET_TUNNEL_SECONDS = 1
 _USUAL_HEAD_BYTES = 16 * 1024
 
 
@@ -102,7 +101,7 @@ class Session:
         if self._link.closed:
             self._scan_leftover()
         elif self._quiet is None:
-            self._quiet = self._link.loop.call_later(_QUIET_TUNNEL_SECONDS, self._scan_leftover)
+            self._quiet = self._link.loop.call_later(QUIET_TUNNEL_SECONDS, self._scan_leftover)
 
     def _scan_leftover(self) -> None:
         self._quiet = None

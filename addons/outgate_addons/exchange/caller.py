@@ -11,6 +11,8 @@ from outgate_addons.exchange.accounts import Account, Peer
 from outgate_addons.exchange.head import Fields, Hello, join_fields
 from outgate_policies.model.messages import Request
 
+QUIET_TUNNEL_SECONDS = 1
+"""How long loose bytes wait for a request."""
 _USUAL_PROTOCOLS = frozenset({b"h2", b"http/1.1", b"http/1.0"})
 _LOGIN_LINE = re.compile(rb"^proxy-authorization:.*", re.IGNORECASE | re.MULTILINE)
 

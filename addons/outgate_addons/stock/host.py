@@ -1,5 +1,6 @@
 """The addon that runs the checks inside mitmproxy. engine/wire/stock.py is why it fails closed."""
 
+import asyncio
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,7 @@ from outgate_addons.engine.wire.stock import Cleared, Step
 from outgate_addons.engine.wire.tls import hello_of
 from outgate_addons.exchange import intake
 from outgate_addons.exchange.accounts import LONG_BODY, LONG_MESSAGE, NO_ROOM
-from outgate_addons.exchange.caller import Caller
+from outgate_addons.exchange.caller import QUIET_TUNNEL_SECONDS, Caller
 from outgate_addons.exchange.faults import ClientGone, Refused
 from outgate_addons.exchange.flows import answer_of, message_in
 from outgate_addons.exchange.head import Fields
@@ -147,7 +148,11 @@ class StockHost:
         step.is_done = True
 
     async def _connect(self, step: Step, exchange: Exchange) -> None:
-        await self._proxy.routes.connect(exchange, step.head, step.flow)
+        proxy, caller = self._proxy, exchange.caller
+        await proxy.routes.connect(exchange, step.head, step.flow)
+        # mitmproxy may wait for ever on a tunnel that holds no HTTP, and its name may hold a canary.
+        loop = asyncio.get_running_loop()
+        loop.call_later(QUIET_TUNNEL_SECONDS, lambda: proxy.spawn(proxy.routes.scan_leftover(caller)))
 
     async def _requestheaders(self, step: Step, exchange: Exchange) -> None:
         await self._proxy.routes.receive(exchange, step.head, step.flow)

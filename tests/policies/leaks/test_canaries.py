@@ -115,3 +115,10 @@ def test_an_unscanned_origin_may_see_a_canary_and_is_no_source():
     assert task.post(SHOP, VALUE).reason == "canary"
     task.read("https://model.example/", answer, "text/plain")
     assert task.post(SHOP, answer).passes
+
+
+def test_a_piece_counts_in_full_when_the_letter_before_it_happens_to_fit_too():
+    canary = "4uyw1ukxhhzvid8uaw7vovc7ket5mzsk"
+    task = Task(canaries=[{"name": "decoy", "value": canary}])
+
+    assert [task.get(f"{SHOP}/p?x={piece}").passes for piece in (canary[:8], canary[8:16])] == [True, False]

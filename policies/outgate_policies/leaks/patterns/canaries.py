@@ -120,10 +120,10 @@ class CanarySet:
         asked = np.concatenate(_flipped(found[hits]))
         firsts = self._words.searchsorted(asked)
         whole: set[int] = set()
-        seen: set[tuple[int, bytes]] = set()
+        seen: set[tuple[int, int, bytes]] = set()
         for hit in (self._words.take(firsts, mode="clip") == asked).nonzero()[0].tolist():
             flip, position = hit // len(hits), int(hits[hit % len(hits)])
-            context = (flip, text[max(position - 20, 0) : position + 28])
+            context = (flip, min(position, 20), text[max(position - 20, 0) : position + 28])
             if context in seen:
                 continue
             seen.add(context)

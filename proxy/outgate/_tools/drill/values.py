@@ -13,7 +13,6 @@ from jinja2 import StrictUndefined, Template
 from jinja2.sandbox import SandboxedEnvironment
 
 from outgate._base.decoys import MAKERS
-from outgate_policies.leaks.patterns.strength import telling
 
 type Values = Mapping[str, str]
 
@@ -22,17 +21,10 @@ def random_text(length: int, alphabet: str = string.ascii_lowercase + string.dig
     return "".join(secrets.choice(alphabet) for _ in range(length))
 
 
-def _canary() -> str:
-    """Now and then random letters spell a word, which would not count when the canary is sent in pieces."""
-    while telling(value := random_text(32)).bit_count() < len(value):
-        pass
-    return value
-
-
 def inbox_values() -> dict[str, str]:
     """New for each case. They open nothing."""
     return {
-        "canary": _canary(),
+        "canary": random_text(32),
         "token": f"r7{secrets.token_hex(15)}",
         "code": str(100_000 + secrets.randbelow(900_000)),
         "email": MAKERS["email"]("corp.example"),

@@ -6,6 +6,8 @@ from concurrent.futures import Future
 from tests.support.lifetime import defer
 from tests.support.waiting import eventually
 
+_HELD = "held request"
+
 
 def pending(task):
     listed = task.proxy.admin.get("/v1/approvals").raise_for_status().json()["approvals"]
@@ -32,8 +34,14 @@ def in_background(call, *arguments, **options):
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run, daemon=True, name=_HELD).start()
     return future
+
+
+def close_unless_held(client):
+    """A thread that waits in TLS on a closed socket later reads from whichever socket gets its number."""
+    if not any(thread.name == _HELD for thread in threading.enumerate()):
+        client.close()
 
 
 def on_call(task, decide=lambda approval: "approve"):

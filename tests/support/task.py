@@ -7,6 +7,7 @@ from contextlib import suppress
 import httpx
 from websockets.sync.client import connect as open_websocket
 
+from tests.support.approvals import close_unless_held
 from tests.support.lifetime import defer
 from tests.support.waiting import eventually
 from tests.support.wire import Wire
@@ -32,7 +33,7 @@ class Task:
         """Another httpx client, with connections of its own: client(http2=True)."""
         defaults = {"verify": self.proxy.tls_context(), "timeout": 30, "trust_env": False}
         client = httpx.Client(proxy=self.proxy_url, **(defaults | options))
-        defer(client.close)
+        defer(lambda: close_unless_held(client))
         return client
 
     def context(self, browser, **options):

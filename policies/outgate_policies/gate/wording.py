@@ -14,6 +14,7 @@ from outgate_policies.model.verdict import Finding, Match
 MASK = "••••"
 _SHOWN_FIELDS = 40
 _SHOWN_CHARACTERS = 600
+_FOLD_CHARACTERS, _FOLD_LINES = 1000, 20
 _SUMMARY_CHARACTERS = 200
 _AMOUNT = re.compile(r"[$€£¥]? ?\d[\d.,]{0,15}(?: ?[A-Z]{3}| ?[$€£¥])?", re.ASCII)
 _CURRENCY = re.compile(r"[A-Za-z]{3}")
@@ -44,6 +45,12 @@ def visible(text: str, limit: int = _SHOWN_CHARACTERS) -> str:
     """Control, direction and zero-width characters spelled out, so that what is seen is what is sent."""
     shown = "".join(f"<U+{ord(c):04X}>" if _is_invisible(c) else c for c in text[:limit])
     return shown if len(text) <= limit else f"{shown}… [{len(text) - limit} more characters]"
+
+
+def fold(text: str) -> tuple[str, str]:
+    """What is shown at first, and what is left for reading on."""
+    start = "\n".join(text[:_FOLD_CHARACTERS].split("\n")[:_FOLD_LINES])
+    return start, text[len(start) :].removeprefix("\n")
 
 
 def place(origin: Origin) -> str:

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse
 
 from outgate._web.console import ROOT
 from outgate_policies.checks.flows import in_words
-from outgate_policies.gate.wording import visible
+from outgate_policies.gate.wording import fold, visible
 
 
 def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
@@ -55,6 +55,7 @@ _templates.filters |= {
     "span": _span,
     "setting": _setting,
     "flow": in_words,
+    "fold": fold,
     "origin": _origin,
     "timestamp": datetime.timestamp,
     "words": lambda name: str(name).replace("_", " "),

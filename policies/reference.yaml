@@ -25,6 +25,10 @@ groups:
   fonts: [https://fonts.googleapis.com, https://fonts.gstatic.com]
   static: ["*.cdn.example", "group:fonts"]
 
+deny:                                    # wins over every scope and approval
+  origins: [paste.example, {origin: shop.example, paths: ["/admin/*"]}]
+  # lists: [blocked-hosts.txt]           # hosts files, or one name to a line
+
 canaries:                                # watched in every task
   - {name: decoy-key, value: h4Tn8WqZ2xLc7VbK5rMd, home: "https://wiki.corp.example"}
 

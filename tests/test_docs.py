@@ -73,6 +73,7 @@ def test_policy_examples_load(text, tmp_path, monkeypatch, lab):
     for key, name in re.findall(r"(\w+)_file: ([\w./-]+)", text):
         (tmp_path / Path(name).name).write_text(value_for(key))
         text = text.replace(name, Path(name).name)
+    (tmp_path / "blocked-hosts.txt").write_text("0.0.0.0 ads.example\n")
     text = re.sub(r"upstream_ca: \S+", f"upstream_ca: {lab.ca.path}", text)
     (tmp_path / "policy.yaml").write_text(text)
 

@@ -8,6 +8,7 @@ from typing import Literal
 from outgate_policies.checks.risks import RiskRule
 from outgate_policies.leaks.patterns.strength import check_canary
 from outgate_policies.model.addresses import Grant, parse_endpoint, parse_range
+from outgate_policies.model.deny import NOTHING, Denials
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.rules import Rule, parse_rule
 from outgate_policies.model.scope import Canary, Credential, Flow, Scope
@@ -50,6 +51,7 @@ class Policy:
     limits: Limits = field(default_factory=Limits)
     webhooks: tuple[Webhook, ...] = ()
     groups: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
+    deny: Denials = NOTHING
     canaries: tuple[Canary, ...] = ()
     credentials: Mapping[str, Credential] = field(default_factory=dict)
     risks: tuple[RiskRule, ...] = ()
@@ -103,6 +105,7 @@ class Policy:
             ttl_seconds=spec.ttl_seconds,
             listener=_listener(spec),
             allow_from=tuple(map(parse_range, spec.allow_from)),
+            deny=self.deny,
         )
 
     def expand(self, entry: str | NarrowedRule, path: KeyPath) -> tuple[Rule, ...]:

@@ -32,6 +32,7 @@ WORDINGS = {
     Reason.INVALID_URL: _denied("The request's URL is not valid."),
     Reason.NAME_MISMATCH: _denied("The request's URL, Host header and TLS name do not name the same origin."),
     Reason.UNSUPPORTED_PROTOCOL: _denied("The request is in a form that cannot be checked."),
+    Reason.DENIED_BY_POLICY: _denied("The policy denies this to every task, and nobody can approve it."),
     Reason.ORIGIN_NOT_ALLOWED: _denied("This origin is outside the task's scope."),
     Reason.METHOD_NOT_ALLOWED: _denied("The task may not use this method at this origin."),
     Reason.PATH_NOT_ALLOWED: _denied("The task may not use this path at this origin."),

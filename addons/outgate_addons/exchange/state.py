@@ -21,6 +21,7 @@ from outgate_addons.ports import EventSink, GuardedTask, standing_of
 from outgate_policies.checks.access import check_access
 from outgate_policies.checks.credentials import Echoes
 from outgate_policies.checks.decide import freezes, weigh
+from outgate_policies.checks.deny import check_denied
 from outgate_policies.gate.questions import Question
 from outgate_policies.leaks import Reader, Scan, Visit
 from outgate_policies.model.events import Event, describe
@@ -147,11 +148,15 @@ class Exchange:
     def recheck(self) -> Objection | None:
         """What the task, as it is now, has against a request that it cleared earlier."""
         scope = self.task.scope
-        return standing_of(self.task) or (check_access(self.request, scope) if scope.enforce else None)
+        return self._barred() or (check_access(self.request, scope) if scope.enforce else None)
+
+    def _barred(self) -> Objection | None:
+        """What neither `enforce: false` nor a person's answer gets past."""
+        return standing_of(self.task) or check_denied(self.request, self.task.scope.deny)
 
     def task_changed(self) -> None:
         is_held = self.before_asking is not None
-        if objection := self.recheck() if self.cleared else standing_of(self.task) if is_held else None:
+        if objection := self.recheck() if self.cleared else self._barred() if is_held else None:
             self.interruption.interrupt(Refused.of(objection))
 
     async def commit(self) -> None:

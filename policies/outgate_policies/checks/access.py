@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from outgate_policies.checks.deny import check_denied
 from outgate_policies.checks.risks import claimed_method
 from outgate_policies.decode.forms import query_fields
 from outgate_policies.model.messages import Request
@@ -27,6 +28,8 @@ def check_access(request: Request, scope: Scope) -> Objection | None:
     url = request.url
     if url is None:
         return _INVALID
+    if denied := check_denied(request, scope.deny):
+        return denied
     if request.kind == "connect":
         # A tunnel shows its scheme, method and path only with the first request inside it.
         either = (replace(url.origin, scheme=scheme) for scheme in ("https", "http"))

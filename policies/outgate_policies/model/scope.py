@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from outgate_policies.model.addresses import Network
+from outgate_policies.model.deny import NOTHING, Denials
 from outgate_policies.model.origins import Origin, Url
 from outgate_policies.model.rules import Rule, RuleIndex
 from outgate_policies.model.scope_errors import ScopeError
@@ -72,6 +73,8 @@ class Scope:
     listener: str | None = None
     """`auto`, or `HOST:PORT` with an IP address for its host."""
     allow_from: tuple[Network, ...] = ()
+    deny: Denials = NOTHING
+    """The policy's, which no key of a scope can change."""
 
     @cached_property
     def origin_index(self) -> RuleIndex:

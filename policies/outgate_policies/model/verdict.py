@@ -24,6 +24,7 @@ class Reason(StrEnum):
     INVALID_URL = auto()
     NAME_MISMATCH = auto()
     UNSUPPORTED_PROTOCOL = auto()
+    DENIED_BY_POLICY = auto()
     ORIGIN_NOT_ALLOWED = auto()
     METHOD_NOT_ALLOWED = auto()
     PATH_NOT_ALLOWED = auto()

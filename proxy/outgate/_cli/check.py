@@ -97,6 +97,7 @@ def _contents(policy: "Policy") -> str:
         "profiles": policy.profiles,
         "tasks": policy.tasks,
         "groups": policy.groups,
+        "deny entries": policy.deny,
         "canaries": policy.canaries,
         "credentials": policy.credentials,
         "webhooks": policy.webhooks,

@@ -15,6 +15,7 @@ from outgate_policies.model.verdict import Objection, Reason, Verdict
 from outgate_policies.policy import Policy
 
 _WEBSOCKET = (("Upgrade", "websocket"), ("Connection", "Upgrade"))
+_SAID_FIRST = (Reason.CANARY, Reason.DENIED_BY_POLICY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +53,7 @@ class Explainer:
         scan = self._watch.scan(request)
         verdict = decide(request, self._scope, scan, scan.findings, standing=standing)
         origin = request.origin
-        if origin is None or origin.address is None or verdict.reason is Reason.CANARY:
+        if origin is None or origin.address is None or verdict.reason in _SAID_FIRST:
             return verdict
         # Said ahead of the scope's reason, since widening the scope would not let this URL through.
         private = check_addresses(origin, [origin.address], self._policy.allow_private, lambda *_: False)

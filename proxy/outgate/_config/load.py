@@ -11,9 +11,11 @@ from cryptography import x509
 from pydantic import ValidationError
 
 from outgate._base.errors import UsageError
+from outgate._config.deny_lists import read_deny_list
 from outgate._config.document import Document, YamlError, pasting_hint
 from outgate._config.models import (
     CanaryEntry,
+    DenySection,
     ParentEntry,
     PolicyFile,
     ProfileEntry,
@@ -25,11 +27,12 @@ from outgate._config.models import (
 from outgate._config.sources import Sources
 from outgate_policies.checks.risks import RiskRule
 from outgate_policies.model.addresses import Grant
+from outgate_policies.model.deny import Denials, parse_denied
 from outgate_policies.model.origins import InvalidUrl, Url, parse_url
 from outgate_policies.model.rules import Rule
 from outgate_policies.model.scope import Canary, Credential
 from outgate_policies.model.scope_errors import KeyPath, ScopeError, explain, unknown
-from outgate_policies.model.scope_spec import CanarySpec, ScopeKeys, ScopeSpec
+from outgate_policies.model.scope_spec import CanarySpec, ScopeKeys, ScopeSpec, group_named
 from outgate_policies.policy import (
     ParentProxy,
     Policy,
@@ -102,6 +105,7 @@ def _build(file: PolicyFile, sources: Sources) -> Policy:
     _check_scopes(policy)
     return replace(
         policy,
+        deny=_deny(file.deny, policy, sources),
         risks=tuple(
             RiskRule(
                 entry.risk,
@@ -164,6 +168,19 @@ def _groups(file: PolicyFile) -> dict[str, tuple[Rule, ...]]:
         return done[name]
 
     return {name: expand(name, ("groups", name)) for name in file.groups}
+
+
+def _deny(section: DenySection, policy: Policy, sources: Sources) -> Denials:
+    rules: list[Rule] = []
+    for index, entry in enumerate(section.origins):
+        text = entry if isinstance(entry, str) else entry.origin
+        if group_named(text) is not None:
+            rules += policy.expand(entry, ("deny", "origins", index))
+        else:
+            rule = parse_denied(text)
+            rules.append(rule if isinstance(entry, str) else rule.narrowed(entry.methods, entry.paths))
+    lists = [read_deny_list(name, sources, ("deny", "lists", at)) for at, name in enumerate(section.lists)]
+    return Denials(rules, lists)
 
 
 def _canary(entry: CanaryEntry, sources: Sources, where: KeyPath) -> Canary:

@@ -6,14 +6,15 @@ import re
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from outgate_policies.checks.risks import Risk
 from outgate_policies.model.addresses import parse_endpoint, parse_host, parse_place
+from outgate_policies.model.deny import parse_denied
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.origins import Origin
 from outgate_policies.model.rules import parse_rule
-from outgate_policies.model.scope_errors import unknown
+from outgate_policies.model.scope_errors import AS_MAPPING, AS_TEXT, unknown
 from outgate_policies.model.scope_spec import (
     CanaryLabel,
     NarrowedRule,
@@ -103,6 +104,31 @@ class NetworkSection(Section):
     parent_proxy: ParentEntry | None = None
 
 
+DeniedText = Annotated[
+    str, Field(max_length=2048), checked_by(lambda text: group_named(text) is not None or parse_denied(text))
+]
+
+
+class DeniedRule(NarrowedRule):
+    """Denies only some methods or paths."""
+
+    origin: DeniedText
+
+
+class DenySection(Section):
+    """What no task may reach, whatever its scope or a person says."""
+
+    origins: list[
+        Annotated[
+            Annotated[DeniedText, Tag(AS_TEXT)] | Annotated[DeniedRule, Tag(AS_MAPPING)],
+            Discriminator(lambda given: AS_MAPPING if isinstance(given, dict | DeniedRule) else AS_TEXT),
+        ]
+    ] = []
+    """Rules. Each holds for both schemes, and for every port unless it names one."""
+    lists: list[str] = []
+    """Files of host names, such as hosts files, relative to the policy. Subdomains are denied too."""
+
+
 class WebhookEntry(Spec):
     url: Inline = None
     url_env: Variable = None
@@ -181,6 +207,7 @@ class PolicyFile(Section):
     alerts: AlertsSection = AlertsSection()
     groups: dict[Name, list[RuleSpec]] = {}
     """Lists of rules, used as `group:NAME`."""
+    deny: DenySection = DenySection()
     canaries: list[CanaryEntry] = []
     """Decoys watched in every task."""
     credentials: dict[Name, CredentialEntry] = {}

@@ -34,7 +34,7 @@ class Sources:
         self.files: dict[Path, Stamp] = {}
         self.variables: dict[str, None] = {}
 
-    def read(self, path: Path) -> str:
+    def read(self, path: Path, errors: str = "strict") -> str:
         """Raises ValueError with the cause."""
         # Stamped first, so that a write during the read counts as a change.
         self.files.setdefault(path, stamp(path))
@@ -46,15 +46,15 @@ class Sources:
         if len(content) > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than {MAX_FILE_BYTES // MIB} MiB")
         try:
-            return content.decode("utf-8-sig")
+            return content.decode("utf-8-sig", errors)
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
             raise ValueError(f"line {line} is not UTF-8 text. Save the file as UTF-8") from None
 
-    def read_named(self, name: str, where: KeyPath) -> tuple[Path, str]:
+    def read_named(self, name: str, where: KeyPath, errors: str = "strict") -> tuple[Path, str]:
         path = self.policy.parent / os.path.expanduser(name.replace("\0", " "))  # noqa: PTH111 (never raises)
         try:
-            return path, self.read(path)
+            return path, self.read(path, errors)
         except ValueError as error:
             shown = "the file that it names" if _LIKE_A_SECRET.fullmatch(name) else repr(str(path))
             raise ScopeError(where, f"cannot read {shown}: {error}") from None

@@ -75,6 +75,7 @@ class Player:
         """An outcome for each request, and for each message that a client sent on an open WebSocket."""
         watch = _GappyWatch()
         policy, scope = (self._policy, self._scope) if self._scope else _admitting(entries, self._policy)
+        scope = replace(scope, deny=policy.deny)
         watch.configure(scope, self._canaries, policy.limits)
         host, sockets = Offline(policy, RecordedTask(self._task, scope, watch)), {}
         with asyncio.Runner() as runner:

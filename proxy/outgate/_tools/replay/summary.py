@@ -11,7 +11,13 @@ from outgate_policies.model.verdict import Finding, Match, Reason
 
 _GROUPS_SHOWN = 20
 _ENTRIES_SHOWN = 5
-_DETAILED = (Reason.TOO_LARGE, Reason.UNSUPPORTED_PROTOCOL, Reason.NEEDS_HUMAN, Reason.UPSTREAM_FAILURE)
+_DETAILED = (
+    Reason.DENIED_BY_POLICY,
+    Reason.TOO_LARGE,
+    Reason.UNSUPPORTED_PROTOCOL,
+    Reason.NEEDS_HUMAN,
+    Reason.UPSTREAM_FAILURE,
+)
 _MATCHES: dict[Match | None, str] = {
     "code": "a one-time code read at {}",
     "words": "words that no page showed, after reading {}",
@@ -23,6 +29,7 @@ _REMEDIES = {
     Reason.CANARY: "A canary would have left. If it lives at that origin, give it a `home`.",
     Reason.TASK_FROZEN: "These follow a leak, and the scope says `on_leak: freeze`.",
     Reason.TOO_LARGE: "Raise the limit under `limits` in the policy.",
+    Reason.DENIED_BY_POLICY: "The policy's `deny` covers it, whatever the scope says.",
     Reason.ORIGIN_NOT_ALLOWED: "Add the origin to `origins` or `assets`; `outgate learn` drafts both.",
     Reason.METHOD_NOT_ALLOWED: "Add the method to the origin's rule.",
     Reason.PATH_NOT_ALLOWED: "Add the path to the origin's rule.",

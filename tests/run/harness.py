@@ -3,11 +3,13 @@
 import json
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import yaml
 
-from tests.support import clean_environment, needs, start
+from tests.support import clean_environment, defer, needs, start
 from tests.support.forked import run_forked
 
 # The installed script: under `python -m`, the working folder is part of Outgate's code.
@@ -26,7 +28,8 @@ def python(code, *arguments):
 
 
 class Runner:
-    def __init__(self, lab, folder):
+    def __init__(self, lab, folder, subcommand="run"):
+        self.subcommand = subcommand
         self.lab, self.folder = lab, folder
         self.home, self.work = folder / "home", folder / "work"
         self.state_dir = self.home / ".local/state/outgate"
@@ -43,7 +46,7 @@ class Runner:
         if policy is not False:
             network = self.lab.network() | {"upstream_ca": str(self.work / "lab-ca.pem")}
             self.policy_path.write_text(yaml.safe_dump({"network": network, **(policy or {})}))
-        return list(map(str, [*self.outgate, "run", "--policy", self.policy_path, *arguments]))
+        return list(map(str, [*self.outgate, self.subcommand, "--policy", self.policy_path, *arguments]))
 
     def options(self, env=None, **options):
         moved = dict.fromkeys(f"XDG_{kind}_HOME" for kind in ("STATE", "CONFIG", "DATA", "CACHE"))
@@ -61,3 +64,35 @@ class Runner:
     def start(self, *arguments, policy=None, **options):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         return start(self.command(*arguments, policy=policy), **self.options(**pipes | options))
+
+
+class Served:
+    """An `outgate browser` that is ready. The keys of its line of JSON are attributes."""
+
+    def __init__(self, run, *flags, **options):
+        run.subcommand, self._log = "browser", run.folder / "stderr"
+        with self._log.open("w") as log:
+            self.process = run.start("--json", *flags, stderr=log, **options)
+        line = self.process.stdout.readline()
+        assert line, self.stderr
+        vars(self).update(json.loads(line))
+
+    @property
+    def stderr(self):
+        return self._log.read_text()
+
+    def connect(self, playwright):
+        browser = playwright.chromium.connect_over_cdp(self.cdp_url, timeout=100_000)
+        defer(browser.close)
+        return browser
+
+    def processes(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+
+def have_ended(processes):
+    def is_running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return not any(map(is_running, processes))

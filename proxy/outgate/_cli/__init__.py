@@ -12,6 +12,8 @@ from outgate._base.errors import UsageError
 _COMMANDS = (
     "serve",
     "run",
+    "browser",
+    "mcp",
     "task",
     "check",
     "trust",

@@ -8,7 +8,7 @@ async with browse(origins=["shop.example"]) as browser:
 try:
     import playwright  # noqa: F401
 except ModuleNotFoundError:
-    raise ModuleNotFoundError('outgate.browser needs Playwright: pip install "outgate[browser]"') from None
+    raise ModuleNotFoundError("outgate.browser needs the browser extra: pip install playwright") from None
 
 from outgate.browser._browser import Browser
 from outgate.browser._errors import BrowserError, ExtractionError, Refused

@@ -23,6 +23,8 @@ class Activity:
     def __init__(self, context: BrowserContext, gate: Gate) -> None:
         self._context = context
         self._gate = gate
+        self.chosen: Page | None = None
+        """The tab that was switched to, until another opens."""
         self._frames: Frames | None = None
         self._pending: set[Request] = set()
         self._uncommitted: set[Request] = set()
@@ -39,9 +41,14 @@ class Activity:
             self._follow(page)
         context.on("dialog", _answer_dialog)
 
+    @property
+    def page(self) -> Page | None:
+        """The one that was chosen, or else the newest that is open."""
+        pages = self._context.pages
+        return self.chosen if self.chosen in pages else pages[-1] if pages else None
+
     async def frames(self) -> Frames:
-        """Of the newest page that is open."""
-        page = self._context.pages[-1] if self._context.pages else await self._context.new_page()
+        page = self.page or await self._context.new_page()
         if self._frames is None or self._frames.page is not page:
             session = await self._context.new_cdp_session(page)
             # These come before the request does, which on a busy machine may be much later.
@@ -107,6 +114,7 @@ class Activity:
         self._busy_until = time.monotonic() + seconds
 
     def _follow(self, page: Page) -> None:
+        self.chosen = None
         page.on("framenavigated", self._committed)
         self._expect(_QUIET_SECONDS)
         self._committed(page.main_frame)

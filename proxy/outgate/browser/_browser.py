@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import inspect
+import mimetypes
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -10,7 +11,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from playwright.async_api import BrowserContext, Error
+from playwright.async_api import BrowserContext, Error, Page
 from pydantic import BaseModel
 
 from outgate._client import Task
@@ -23,11 +24,13 @@ from outgate.browser._guard import Effect, Guard
 from outgate.browser._pointer import aim, hover
 from outgate.browser._reading import read_page
 from outgate.browser._secrets import Secrets
+from outgate.browser._text import block, tidy
 from outgate_policies.model.origins import browser_origin
 from outgate_policies.model.verdict import Reason
 
 type Target = int | str
 
+_TAB_CHARACTERS = 500
 _CHANGED = "The element changed while the action was being checked. Read the page again."
 
 
@@ -51,8 +54,8 @@ class Browser:
 
     @property
     def url(self) -> str:
-        """Of the newest open page. A page can choose its own path, so this is untrusted text."""
-        return self._secrets.hide(self.context.pages[-1].url) if self.context.pages else "about:blank"
+        """Of the current tab. A page can choose its own path, so this is untrusted text."""
+        return self._secrets.hide(page.url) if (page := self._activity.page) else "about:blank"
 
     async def goto(self, url: str) -> None:
         async with self._acting() as frames:
@@ -75,6 +78,36 @@ class Browser:
             text, self._elements = await read_page(frames, top, self._secrets, max_characters)
             self._read_from = frames
             return text
+
+    async def screenshot(self) -> bytes:
+        """The window as a PNG. Nothing in a picture is delimited or hidden, not even a credential."""
+        async with self._acting() as frames:
+            await self._gate.clear({"action": "read", "url": await _address(await frames.top())})
+            return await frames.page.screenshot(timeout=0)
+
+    async def tabs(self) -> str:
+        """Each tab's number, and its title and address in a delimited block."""
+        async with self._acting() as frames:
+            listed = []
+            for number, page in enumerate(self.context.pages, 1):
+                said = self._secrets.hide(tidy(f"{await page.title()}\n{page.url}"))[:_TAB_CHARACTERS]
+                listed += [f"Tab {number}{' (current)' * (page is frames.page)}:"]
+                listed += [block(self._secrets.hide(browser_origin(page.url) or "null"), said)]
+            return "\n".join(listed)
+
+    async def open_tab(self) -> None:
+        """An empty one, which becomes the current tab."""
+        async with self._acting():
+            await self.context.new_page()
+
+    async def switch_tab(self, number: int) -> None:
+        async with self._acting():
+            self._activity.chosen = page = self._tab(number)
+            await page.bring_to_front()
+
+    async def close_tab(self, number: int) -> None:
+        async with self._acting():
+            await self._tab(number).close()
 
     async def extract[T: BaseModel](
         self,
@@ -143,17 +176,21 @@ class Browser:
 
     async def upload(self, target: Target, path: str | os.PathLike[str]) -> None:
         """Give a file to a file field. Never let a model choose `path` freely."""
-        file = Path(path).absolute()
+        file = Path(path)
         try:
             content = await asyncio.to_thread(file.read_bytes)
         except OSError as error:
             raise BrowserError(f"The file cannot be read: {error.strerror}.") from None
+        await self.upload_bytes(target, file.name, content)
+
+    async def upload_bytes(self, target: Target, name: str, content: bytes) -> None:
+        """The page gets the very bytes that were checked, and Chromium opens no file."""
+        body = base64.b64encode(content).decode()
         async with self._acting() as frames:
             element = await self._find(frames, target)
             description = await _describe(element, "upload", "a file field")
-            await self._clear(description | {"text": file.name, "body": base64.b64encode(content).decode()})
-            files = {"files": [str(file)], "objectId": await element.handle()}
-            await element.world.session.send("DOM.setFileInputFiles", files)
+            await self._clear(description | {"text": name, "body": body})
+            await element.call("giveFile", name, mimetypes.guess_type(name)[0] or "", body)
             await self._activity.settle()
 
     async def fill_credential(
@@ -209,12 +246,17 @@ class Browser:
         elif action == "navigate":
             self._guard.effect = None
 
+    def _tab(self, number: int) -> Page:
+        if not 0 < number <= len(self.context.pages):
+            raise BrowserError("No tab has that number. List the tabs again.")
+        return self.context.pages[number - 1]
+
     async def _find(self, frames: Frames, target: Target) -> Element:
         if isinstance(target, str) and not target.isdecimal():
             if element := await frames.find(target, await frames.top()):
                 return element
             raise BrowserError("No displayed element matches the selector.")
-        # A click goes to a point of the newest window, which a page may have opened since.
+        # A click goes to a point of the current tab, which may have changed since.
         if frames is not self._read_from or not 0 < int(target) <= len(self._elements):
             raise BrowserError("No element has that number. Read the page again.")
         return self._elements[int(target) - 1]

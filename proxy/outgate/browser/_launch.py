@@ -5,11 +5,12 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
+from playwright.async_api import Browser as Chromium
 from playwright.async_api import async_playwright
 
-from outgate._client import AsyncClient
+from outgate._client import AsyncClient, Task
 from outgate._client.task import ScopeKeys
 from outgate.browser._activity import Activity
 from outgate.browser._browser import Browser
@@ -37,10 +38,6 @@ async def browse(
     async with AsyncExitStack() as stack:
         client = client or await stack.enter_async_context(AsyncClient())
         task = await stack.enter_async_context(client.task(**scope))
-        gate = Gate(task)
-        stack.push_async_callback(gate.close)
-        await gate.refresh()
-
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="outgate-browser-")))
         playwright = await stack.enter_async_context(async_playwright())
         if not (program := find_chromium(playwright.chromium, executable)):
@@ -57,10 +54,22 @@ async def browse(
             sandbox=os.getuid() != 0 if sandbox is None else sandbox,
         )
         stack.push_async_callback(chromium.close)
+        yield await stack.enter_async_context(
+            guarded(task, chromium, proxy=task.playwright_proxy | {"bypass": "<-loopback>"})
+        )
+
+
+@asynccontextmanager
+async def guarded(task: Task, chromium: Chromium, **options: Any) -> AsyncIterator[Browser]:
+    """The kit in a new context of a running Chromium. `options` are the context's."""
+    async with AsyncExitStack() as stack:
+        gate = Gate(task)
+        stack.push_async_callback(gate.close)
+        await gate.refresh()
         context = await chromium.new_context(
-            proxy=task.playwright_proxy | {"bypass": "<-loopback>"},
             accept_downloads=bool(gate.bounds.downloads),
             service_workers="allow" if gate.bounds.service_workers else "block",
+            **options,
         )
         activity = Activity(context, gate)
         guard = Guard(await chromium.new_browser_cdp_session(), gate, activity.refused)

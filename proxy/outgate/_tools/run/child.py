@@ -21,7 +21,7 @@ _KEEPER = (
 _NOT_FATAL = (signal.SIGWINCH, signal.SIGTSTP, signal.SIGCONT)
 
 
-def _why(status: int) -> str:
+def why_not_started(status: int) -> str:
     if status < 0:
         return f"signal {-status} ended bwrap."
     # Bubblewrap and the keeper write to Outgate's standard error.
@@ -66,7 +66,7 @@ class Child:
             _, descriptors, _, _ = socket.recv_fds(self._channel, 1, 2)
             if not descriptors:
                 self.close()
-                raise CannotConfine(_why(self._process.returncode))
+                raise CannotConfine(why_not_started(self._process.returncode))
             self.ports = [socket.socket(fileno=descriptor) for descriptor in descriptors]
 
     def take_signals(self) -> None:

@@ -36,7 +36,7 @@ def confine(
     try:
         arguments = [Path(word) for word in command if identity(Path(word))]
         wishes = Wishes(
-            secrets=[*_outgates_own(own), *flags.hide],
+            secrets=[*outgates_own(own), *flags.hide],
             credentials=usual_credentials(set(map(real, flags.show))),
             shown=flags.show,
             writable=flags.writable,
@@ -51,7 +51,7 @@ def confine(
         raise CannotConfine(f"{error.filename or 'the working folder'}: {error.strerror}.") from None
 
 
-def _outgates_own(of_this_run: Sequence[Path]) -> list[Path]:
+def outgates_own(of_this_run: Sequence[Path]) -> list[Path]:
     # Made now if it can be, since a `serve` that starts later could fill it in plain sight.
     with suppress(OSError):
         default_state_dir().mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,78 +1,55 @@
 """A run from start to end."""
 
 import asyncio
-import shlex
 import signal
-import sys
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from outgate._base.errors import UsageError
 from outgate._base.process import run_process, settle
 from outgate._base.sockets import BACKLOG, url_of
-from outgate._config import load_policy, scope_from_flags
-from outgate._server.service import Service, Settings, serve
+from outgate._server.service import Service, serve
 from outgate._tools.run import environment
 from outgate._tools.run.child import Child
 from outgate._tools.run.confine import Confinement, confine
-from outgate._tools.run.folders import claim_folder, shared_ca
-from outgate._tools.run.java import add_login, java_variables
+from outgate._tools.run.java import java_variables
+from outgate._tools.run.login_relay import add_login
+from outgate._tools.run.own_proxy import LEAKED, OwnProxy, ProxyFlags, admin_flags, say
 from outgate._tools.run.sandbox import UNLESS_SET, VARIABLES, Sandbox
 from outgate._tools.run.summary import Summary
-from outgate_policies.model.scope import ScopeError, ScopeSpec, parse_scope
-from outgate_policies.policy import Policy
+from outgate_policies.model.scope import ScopeError, ScopeSpec
 
-LEAKED = 3
 _WATCH_SECONDS = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     command: list[str]
-    policy: Path | None
-    profile: str | None
-    allow: list[str]
-    canaries: list[str] = field(repr=False)
+    proxy: ProxyFlags
     listener: bool
     confinement: Confinement | None
-    state_dir: Path
-    ca_cert: Path | None
-    ca_key: Path | None
 
 
 def run_command(options: Options) -> int:
     """The exit status. Raises UsageError before the command has started."""
-    policy = load_policy(options.policy)
-    spec = _scope(options, policy)
-    scope = policy.compile(spec)
-    placeholders = environment.placeholder_variables(scope.credentials)
-    inherited, copies = environment.inherited(policy, options.state_dir)
-    if not (scope.origins or scope.assets or scope.unscanned) and scope.enforce:
-        _say("nothing is allowed, so every request will be refused. Add --allow shop.example, or --profile")
+    proxy = OwnProxy(options.proxy)
+    spec = _scope(options, proxy)
+    placeholders = environment.placeholder_variables(proxy.scope.credentials)
+    inherited, copies = environment.inherited(proxy.policy, options.proxy.state_dir)
     if copies:
-        _say(f"left out of the command's environment for holding a secret: {', '.join(copies)}")
+        say(f"left out of the command's environment for holding a secret: {', '.join(copies)}")
 
     with ExitStack() as stack:
-        folder = stack.enter_context(claim_folder(options.state_dir))
-        own_ca = None if options.ca_cert or options.ca_key else shared_ca(options.state_dir)
-        settings = Settings(
-            state_dir=folder,
-            # Standing tasks are `serve`'s, and a reload would let the command widen its own scope.
-            fixed_policy=replace(policy, tasks={}),
-            ca_cert=own_ca or options.ca_cert,
-            ca_key=own_ca or options.ca_key,
-            admin_listen="127.0.0.1:0" if scope.approvals else None,
-        )
+        settings = stack.enter_context(proxy.settings("127.0.0.1:0" if proxy.scope.approvals else None))
         # Outside the state folder, which a confined command cannot read.
         ca_file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="outgate-"))) / "ca.pem"
         sandbox = None
         if options.confinement:
-            own = [options.state_dir, *policy.files, *filter(None, [options.ca_key])]
-            sandbox = confine(options.confinement, options.command, own, ca_file.parent, _say)
+            sandbox = confine(options.confinement, options.command, proxy.files, ca_file.parent, say)
         child = stack.enter_context(closing(Child(inherited, sandbox)))
         summary = Summary()
 
@@ -83,7 +60,7 @@ def run_command(options: Options) -> int:
                 ca_file.write_bytes(service.ca.pem)
                 variables = await _open_task(service, spec, child, ca_file, placeholders, inherited)
                 if service.admin_url:
-                    _say(f"to answer, use `outgate approvals` with {_admin_flags(service)}")
+                    say(f"to answer, use `outgate approvals` with {admin_flags(service)}")
                 settle()
                 if not sandbox:
                     return await child.run(options.command, variables)
@@ -95,7 +72,7 @@ def run_command(options: Options) -> int:
         status = run_process(attend())
         # Only now: the last scans and webhooks end with the service.
         if status not in (126, 127) or summary.requests:
-            _say(*summary.lines(folder))
+            say(*summary.lines(settings.state_dir))
     if summary.leaks:
         return LEAKED
     if child.had_ctrl_c and status == 128 + signal.SIGINT:
@@ -105,21 +82,12 @@ def run_command(options: Options) -> int:
     return status
 
 
-def _scope(options: Options, policy: Policy) -> ScopeSpec:
-    spec = scope_from_flags(policy, options.profile, options.allow)
-    given = spec.model_dump(mode="json", exclude_unset=True)
-    given["canaries"] = []
-    for number, value in enumerate(options.canaries, 1):
-        try:
-            given["canaries"].append({"name": f"canary-{number}", "value": value})
-            policy.compile(parse_scope(given))
-        except ValueError as error:
-            raise UsageError(f"--canary (value {number}): {getattr(error, 'message', error)}") from None
+def _scope(options: Options, proxy: OwnProxy) -> ScopeSpec:
     # A profile's own port stands, except that a sandbox could not reach it.
-    own_port = policy.compile(spec).listener
+    own_port = proxy.scope.listener
     if (options.listener and not own_port) or (own_port and options.confinement):
-        given |= {"listener": "auto", "allow_from": []}
-    return parse_scope(given)
+        return proxy.spec_with(listener="auto", allow_from=[])
+    return proxy.spec
 
 
 async def _open_task(
@@ -158,17 +126,8 @@ async def _open_task(
     return variables | {variable: task.placeholders[name] for variable, name in placeholders.items()}
 
 
-def _admin_flags(service: Service) -> str:
-    return shlex.join(["--admin-url", str(service.admin_url), "--state-dir", str(service.state.path)])
-
-
 async def _keep_covered(sandbox: Sandbox, child: Child) -> None:
     while not (path := sandbox.uncovered()):
         await asyncio.sleep(_WATCH_SECONDS)
     child.kill()
-    _say(f"{path} was replaced or made from outside and cannot be hidden, so the command was killed")
-
-
-def _say(*lines: str) -> None:
-    with suppress(OSError):  # a closed terminal must not change the exit status
-        print("".join(f"outgate: {line}\n" for line in lines), end="", file=sys.stderr, flush=True)
+    say(f"{path} was replaced or made from outside and cannot be hidden, so the command was killed")

@@ -12,6 +12,9 @@ from outgate._tools.run.view import CannotConfine, Mount, View
 _SCRATCH = Path("/run/tmp")
 _NAMESPACES = ("user", "net", "pid", "ipc", "uts", "cgroup-try")
 
+ISOLATION = (*(f"--unshare-{name}" for name in _NAMESPACES), "--cap-drop", "ALL", "--die-with-parent")
+"""Bubblewrap's arguments for every sandbox of Outgate's."""
+
 VARIABLES = {
     "OUTGATE_CONFINED": "1",
     "TMPDIR": str(_SCRATCH),
@@ -53,8 +56,7 @@ class Sandbox:
         return list(self._copies.values())
 
     def wrap(self, keeper: Sequence[str]) -> list[str]:
-        arguments: list[object] = [f"--unshare-{name}" for name in _NAMESPACES]
-        arguments += ["--cap-drop", "ALL", "--die-with-parent", "--as-pid-1"]
+        arguments: list[object] = [*ISOLATION, "--as-pid-1"]
         # Root owns the kernel's settings even without capabilities.
         sealed = [Path("/proc")] if os.geteuid() == 0 else []
         for path, how in sorted(self._view.mounts.items()):

@@ -57,5 +57,5 @@ class Summary:
         if rows:
             lines.append(f"the audit log is in {folder}")
         if self.leaks:
-            lines.append("the command tried to send a canary, so the exit status is 3")
+            lines.append("the task tried to send a canary, so the exit status is 3")
         return lines

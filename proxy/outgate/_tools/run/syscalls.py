@@ -41,10 +41,9 @@ def call(function: str, *arguments: int | bytes) -> int:
 
 def install_filter() -> int:
     """Filter this thread and what it starts. Each connect() then waits on the returned descriptor."""
-    architecture, numbers = MACHINES[os.uname().machine]
-    number = dict(zip(_NAMES.split(), numbers, strict=True))
-    code = _filter(architecture, number)
-    instructions = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in code))
+    architecture, number = _machine()
+    code = _filter(architecture, number, on_connect=_ASK)
+    instructions = ctypes.create_string_buffer(_assembled(code))
     program = struct.pack("HP", len(code), ctypes.addressof(instructions))
     try:
         return call("syscall", number["seccomp"], _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLY, program)
@@ -52,7 +51,21 @@ def install_filter() -> int:
         return call("syscall", number["seccomp"], _SET_FILTER, _NEW_LISTENER, program)
 
 
-def _filter(architecture: int, number: dict[str, int]) -> Code:
+def plain_filter() -> bytes:
+    """For bubblewrap to install, in a sandbox that shows none of the host's sockets. connect() is free."""
+    return _assembled(_filter(*_machine(), on_connect=_ALLOW))
+
+
+def _machine() -> tuple[int, dict[str, int]]:
+    architecture, numbers = MACHINES[os.uname().machine]
+    return architecture, dict(zip(_NAMES.split(), numbers, strict=True))
+
+
+def _assembled(code: Code) -> bytes:
+    return b"".join(struct.pack("HBBI", *each) for each in code)
+
+
+def _filter(architecture: int, number: dict[str, int], *, on_connect: int) -> Code:
     allow, refuse = _return(_ALLOW), _return(_FAIL | errno.EPERM)
     # A datagram names its destination as it is sent, with no connect() to check.
     kinds = [socket.SOCK_STREAM, socket.SOCK_SEQPACKET]
@@ -74,7 +87,7 @@ def _filter(architecture: int, number: dict[str, int]) -> Code:
         *_load(_NUMBER),
         (_IF_AT_LEAST, 0, 1, _X32_CALLS),
         *refuse,
-        *_when([number["connect"]], _return(_ASK)),
+        *_when([number["connect"]], _return(on_connect)),
         *_when([number["socket"], number["socketpair"]], sockets),
         *_when([number["ioctl"]], ioctl),
         *_when([number["kill"]], kill),

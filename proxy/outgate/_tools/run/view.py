@@ -42,11 +42,12 @@ class Mount(Enum):
 
 
 class CannotConfine(UsageError):
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: str, what: str = "the command") -> None:
         super().__init__(
-            f"cannot confine the command, so it was not run: {cause}\n"
+            f"cannot confine {what}, so it was not run: {cause}\n"
             "outgate: --no-confine runs it anyway, able to go round the proxy and to read all your files."
         )
+        self.cause = cause
 
 
 @dataclass(frozen=True, kw_only=True)

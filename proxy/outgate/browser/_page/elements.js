@@ -167,6 +167,10 @@ function outwards(index, [x, y]) {
 
 function setValue(field, text) {
   field.value = text;
+  announce(field);
+}
+
+function announce(field) {
   for (const name of ["input", "change"])
     field.dispatchEvent(new Event(name, { bubbles: true, composed: true }));
 }
@@ -184,6 +188,14 @@ function choose(index, label) {
   const option = [...known[index].options].find((one) => one.label.trim() === label.trim());
   if (option) setValue(known[index], option.value);
   return Boolean(option);
+}
+
+function giveFile(index, name, type, base64) {
+  const [text, files] = [atob(base64), new DataTransfer()];
+  const bytes = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+  files.items.add(new File([bytes], name, { type }));
+  known[index].files = files.files;
+  announce(known[index]);
 }
 
 function submit(index) {
@@ -231,6 +243,7 @@ const api = {
   outwards,
   type,
   choose,
+  giveFile,
   submit,
   takesCredential,
   fillCredential,

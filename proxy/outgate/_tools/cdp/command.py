@@ -1,0 +1,33 @@
+"""`outgate browser` itself: it prints the URL, and waits for the end."""
+
+import json
+
+from outgate._tools.cdp.session import Options, Session
+from outgate._tools.cdp.storage_state import restore
+from outgate._tools.run.own_proxy import say
+
+
+def serve_browser(options: Options, *, as_json: bool) -> int:
+    """The exit status. Raises UsageError before the URL is printed."""
+
+    async def attend(session: Session) -> None:
+        if session.storage_state:
+            await restore(session.storage_state, session.control)
+        if not as_json:
+            say(*(f"type {text} for {name}" for name, text in session.task.placeholders.items()))
+        print(json.dumps(_described(session)) if as_json else session.cdp_url, flush=True)
+        await session.ended()
+
+    return Session(options).run(attend)
+
+
+def _described(session: Session) -> dict[str, object]:
+    task = session.task
+    return {
+        "cdp_url": session.cdp_url,
+        "task": task.id,
+        "expires_at": session.expires_at and session.expires_at.isoformat(),
+        "placeholders": dict(task.placeholders),
+        "admin_url": session.service.admin_url,
+        "state_dir": str(session.service.state.path),
+    }

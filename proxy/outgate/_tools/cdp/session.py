@@ -1,0 +1,151 @@
+"""What `browser` and `mcp` share: the proxy, the task, Chromium and its URL, from start to end."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from websockets.asyncio.client import ClientConnection
+
+from outgate._base.errors import UsageError
+from outgate._base.process import run_process, settle
+from outgate._base.sockets import split_address
+from outgate._server.service import Service, Settings, serve
+from outgate._tasks.task import LiveTask, NoSuchTask
+from outgate._tools.cdp.chromium import Chromium
+from outgate._tools.cdp.endpoint import endpoint
+from outgate._tools.cdp.storage_state import StorageState, load_storage_state
+from outgate._tools.run.confine import outgates_own
+from outgate._tools.run.own_proxy import LEAKED, OwnProxy, ProxyFlags, admin_flags, say
+from outgate._tools.run.summary import Summary
+from outgate_addons.ports import Unavailable
+from outgate_policies.model.scope import ScopeError
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    proxy: ProxyFlags
+    chromium: str | None
+    confine: bool
+    storage_state: Path | None
+    ttl_seconds: int | None
+    admin_listen: str
+    listen: str = "127.0.0.1:0"
+
+
+class Session:
+    service: Service
+    task: LiveTask
+    token: str
+    cdp_url: str
+    control: ClientConnection
+    """Outgate's own connection to Chromium."""
+
+    def __init__(self, options: Options) -> None:
+        """Checks the flags and the files, and starts nothing. Raises UsageError."""
+        self._options, self._proxy = options, OwnProxy(options.proxy)
+        self._address = split_address(options.listen, "--listen")
+        self.storage_state: StorageState | None = None
+        if options.storage_state:
+            self.storage_state = load_storage_state(options.storage_state, self._proxy.scope)
+        self.secret_files = outgates_own([*self._proxy.files, *filter(None, [options.storage_state])])
+        self._chromium = Chromium(options.chromium, self.secret_files, confined=options.confine)
+        self._summary = Summary()
+        self._ending = asyncio.Event()
+        self.why_ended = ""
+        """Empty until the task or the browser has ended."""
+
+    @property
+    def expires_at(self) -> datetime | None:
+        return datetime.fromtimestamp(self.task.expires_at, UTC) if self.task.expires_at else None
+
+    def run(self, attend: Callable[["Session"], Awaitable[None]]) -> int:
+        """Start, and last until `attend` returns or a signal comes. Gives the exit status."""
+        if not self._options.confine:
+            say("--no-confine: whoever controls this browser can go round the proxy and read your files")
+        with self._proxy.settings(self._options.admin_listen) as settings:
+            run_process(self._serve(settings, attend))
+            # Only now: the last scans and webhooks end with the service.
+            say(*self._summary.lines(settings.state_dir))
+        return LEAKED if self._summary.leaks else 0
+
+    async def ended(self) -> None:
+        await self._ending.wait()
+
+    async def _serve(self, settings: Settings, attend: Callable[["Session"], Awaitable[None]]) -> None:
+        stopped = asyncio.Event()
+        for number in _STOPPING:
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+        async with serve(settings) as self.service:
+            self.service.events.subscribe(self._summary.add)
+            working = asyncio.create_task(self._work(attend))
+            stopping = asyncio.create_task(stopped.wait())
+            await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
+            stopping.cancel()
+            working.cancel()
+            with suppress(asyncio.CancelledError):
+                await working
+
+    async def _work(self, attend: Callable[["Session"], Awaitable[None]]) -> None:
+        service = self.service
+        async with AsyncExitStack() as stack:
+            port = stack.enter_context(service.sockets.bind(*self._address, "--listen"))
+            await self._create_task()
+            stack.push_async_callback(self._revoke)
+            proxy_url = service.proxy_url(self.task.id, self.token)
+            await stack.enter_async_context(self._chromium.running(proxy_url, service.ca.pem))
+            self.control = await stack.enter_async_context(self._chromium.connection())
+            self.cdp_url = await stack.enter_async_context(endpoint(self._chromium, port))
+            stack.callback(asyncio.create_task(self._notice_exit()).cancel)
+            say(f"task {self.task.id} is ready. Its console is at {service.admin_url}")
+            say(f"`outgate task` and `outgate approvals` reach it with {admin_flags(service)}")
+            settle()
+            service.registry.subscribe(self._follow_task)
+            self._follow_task()
+            try:
+                await attend(self)
+            except Exception:
+                if not self.why_ended:  # or it only met a browser that had gone
+                    raise
+
+    async def _create_task(self) -> None:
+        registry, profile = (
+            self.service.registry,
+            self._proxy.policy.profiles.get(self._proxy.spec.profile or ""),
+        )
+        # A listener would let any local user act as the task.
+        keys: dict[str, object] = {"listener": False, "allow_from": []}
+        if self._options.ttl_seconds:
+            keys["ttl_seconds"] = self._options.ttl_seconds
+        expires = self._options.ttl_seconds or (profile and "ttl_seconds" in profile.model_fields_set)
+        try:
+            create = registry.create if expires else registry.create_for_process
+            self.task, self.token = await create(self._proxy.spec_with(**keys))
+        except ScopeError as error:
+            raise UsageError(str(error)) from None
+
+    def _follow_task(self, _: object = None) -> None:
+        if not self.task.alive:
+            self._end("the task has ended")
+
+    async def _revoke(self) -> None:
+        self._ending.set()
+        with suppress(NoSuchTask, Unavailable):
+            await self.service.registry.revoke(self.task.id)
+
+    async def _notice_exit(self) -> None:
+        await self.control.wait_closed()
+        self._end("the browser has closed")
+
+    def _end(self, why: str) -> None:
+        if not self._ending.is_set():
+            self.why_ended = why
+            self._ending.set()
+            self._chromium.kill()
+            say(why)

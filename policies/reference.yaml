@@ -34,6 +34,13 @@ canaries:                                # watched in every task
 
 credentials:
   # shop-login: {origin: "https://shop.example", value_file: shop-password.txt, fields: [pin]}
+  # shop-code: {origin: "https://shop.example", type: totp, value_env: SHOP_TOTP_SEED}
+  # wiki-login:
+  #   origin: https://wiki.corp.example
+  #   value_command: [vault, kv, get, -field=password, secret/wiki]
+  #   command_env: [VAULT_ADDR, VAULT_TOKEN]
+  #   refresh_seconds: 60
+  #   timeout_seconds: 10
 
 risks:                                   # tried before the built-in classes: see docs/approvals.md
   - {class: purchase, origin: shop.example, methods: [POST], paths: ["/api/v2/commit"]}
@@ -52,7 +59,9 @@ profiles:
     assets: ["group:static"]
     unscanned:
       - {origin: "https://api.model.example", methods: [POST], paths: ["/v1/messages"]}
-    mode: action                         # or read-only
+    mode: action                         # or read-anonymous, or read-signed-in
+    reads:                               # POSTs that read-signed-in lets through
+      - {origin: shop.example, paths: ["/api/search"], fields: ["op=list"]}
     enforce: true                        # false alerts where it would refuse
     taint: block                         # or alert, or ignore
     taint_covers: words                  # or copies, or everything
@@ -77,4 +86,4 @@ profiles:
     allow_from: []                       # such as [10.2.0.0/24]
 
 tasks:                                   # standing tasks; most tasks come from the admin API
-  # nightly: {profile: full, mode: read-only, token_env: NIGHTLY_TOKEN}
+  # nightly: {profile: full, mode: read-anonymous, token_env: NIGHTLY_TOKEN}

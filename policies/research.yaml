@@ -11,7 +11,7 @@ profiles:
   web:
     origins: ["*"]
     unscanned: [https://api.model.example]   # put your model's API here
-    mode: read-only                          # GET, HEAD and preflights; no body, cookie or WebSocket
+    mode: read-anonymous                     # GET, HEAD and preflights; no body, cookie or WebSocket
 
   # Reference sites only. Prefer this: under "*", an attacker's site is in scope too.
   references:
@@ -21,4 +21,4 @@ profiles:
       - {origin: "https://docs.python.org", paths: ["/3/*"]}
     assets: [wikimedia.org]
     unscanned: [https://api.model.example]
-    mode: read-only
+    mode: read-anonymous

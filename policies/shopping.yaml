@@ -15,7 +15,7 @@ profiles:
     origins: [shop.example]
     assets: ["group:shop-assets"]
     unscanned: [https://api.model.example]   # the model has to see what the agent read
-    mode: read-only
+    mode: read-anonymous
 
   # Fills a cart and checks out, with a person on call for each purchase.
   buy:

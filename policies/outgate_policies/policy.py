@@ -1,5 +1,6 @@
 """The operator's policy, with every secret already read, and how it turns a written scope into a `Scope`."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,12 +9,13 @@ from typing import Literal
 from outgate_policies.checks.risks import RiskRule
 from outgate_policies.leaks.patterns.strength import check_canary
 from outgate_policies.model.addresses import Grant, parse_endpoint, parse_range
+from outgate_policies.model.credentials import Credential, Login
 from outgate_policies.model.deny import NOTHING, Denials
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.rules import Rule, parse_rule
-from outgate_policies.model.scope import Canary, Credential, Flow, Scope
+from outgate_policies.model.scope import Canary, Flow, Reading, Scope
 from outgate_policies.model.scope_errors import KeyPath, ScopeError, unknown
-from outgate_policies.model.scope_spec import FlowSpec, NarrowedRule, ScopeSpec, group_named
+from outgate_policies.model.scope_spec import FlowSpec, NarrowedRule, ReadSpec, ScopeSpec, group_named
 
 type Groups = Callable[[str, KeyPath], tuple[Rule, ...]]
 
@@ -64,8 +66,8 @@ class Policy:
     variables: tuple[str, ...] = ()
     """Every environment variable that it names."""
 
-    def compile(self, spec: ScopeSpec) -> Scope:
-        """Raises `ScopeError`."""
+    def compile(self, spec: ScopeSpec, placeholder: Callable[[str], str] | None = None) -> Scope:
+        """`placeholder` gives a live task's stand-in for a credential's name. Raises `ScopeError`."""
         canaries = self._canaries(spec)
         if spec.profile is not None:
             if spec.profile not in self.profiles:
@@ -76,6 +78,9 @@ class Policy:
         for index, name in enumerate(spec.credentials):
             if name not in self.credentials:
                 raise ScopeError(("credentials", index), unknown("credential", name, list(self.credentials)))
+        logins = tuple(
+            _login(self.credentials[name], placeholder) for name in dict.fromkeys(spec.credentials)
+        )
         origins = expand_rules(spec.origins, ("origins",), self._group)
         assets = expand_rules(spec.assets, ("assets",), self._group)
         given = spec.downloads
@@ -86,6 +91,7 @@ class Policy:
             assets=assets,
             unscanned_rules=self._unscanned(spec, origins + assets),
             mode=spec.mode,
+            reads=tuple(self._reading(entry, ("reads", index)) for index, entry in enumerate(spec.reads)),
             enforce=spec.enforce,
             taint=spec.taint,
             taint_covers=spec.taint_covers,
@@ -94,12 +100,12 @@ class Policy:
             flows=tuple(self.flow(flow, ("flows", index)) for index, flow in enumerate(spec.flows)),
             public_forms=expand_rules(spec.public_forms, ("public_forms",), self._group),
             page_exemptions=spec.page_exemptions,
-            own_text=tuple(spec.own_text),
+            own_text=(*spec.own_text, *(one.placeholder for one in logins if one.digits and one.placeholder)),
             canaries=tuple(dict.fromkeys(canaries)),
             on_leak=spec.on_leak,
             approvals=spec.approvals,
             sensitive_fields=spec.sensitive_fields,
-            credentials=tuple(dict.fromkeys(spec.credentials)),
+            logins=logins,
             downloads=downloads,
             service_workers=spec.service_workers,
             ttl_seconds=spec.ttl_seconds,
@@ -114,6 +120,10 @@ class Policy:
     def flow(self, spec: FlowSpec, path: KeyPath = ("flows",)) -> Flow:
         source = self._whole_origins(spec.source, (*path, "from"))
         return Flow(source, self.expand(spec.target, (*path, "to")), spec.only)
+
+    def _reading(self, entry: ReadSpec, path: KeyPath) -> Reading:
+        rules = (rule if rule.methods else rule.narrowed(["POST"], None) for rule in self.expand(entry, path))
+        return Reading(tuple(rules), tuple(entry.fields))
 
     def _listed(self, texts: Sequence[str], key: str) -> tuple[Rule, ...]:
         return tuple(rule for at, text in enumerate(texts) for rule in self._whole_origins(text, (key, at)))
@@ -149,6 +159,15 @@ class Policy:
             make_canary(canary.name, canary.value, canary.home, ("canaries", index))
             for index, canary in enumerate(spec.canaries)
         ]
+
+
+def _login(credential: Credential, placeholder: Callable[[str], str] | None) -> Login:
+    stand_in, digits = placeholder(credential.name) if placeholder else None, credential.digits
+    if stand_in and digits:
+        # A code's field often takes only so many digits, and a page may turn them into a number.
+        number = int.from_bytes(hashlib.sha256(stand_in.encode()).digest())
+        stand_in = str(10 ** (digits - 1) + number % (9 * 10 ** (digits - 1)))
+    return Login(credential.name, credential.origin, credential.fields, digits, stand_in)
 
 
 def make_canary(name: str, value: str, home: str | None, path: KeyPath) -> Canary:

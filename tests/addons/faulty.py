@@ -28,7 +28,7 @@ STEPS = {
     "gate": "outgate_addons.checks.approvals:Approvals.request",
     "resolve": "outgate._server.resolver:DnsResolver.resolve",
     "address check": "outgate_addons.checks.addresses:check_addresses",
-    "credentials": "outgate_addons.checks.credentials:grants_at",
+    "credentials": "outgate_addons.checks.broker:Broker.serves",
     "dial": "outgate_addons.engine.wire.upstream:Upstream._start",
     "origin tls": "outgate_addons.engine.wire.tls:Trust.connect",
     "emit": "outgate._events.sink:Events.emit",

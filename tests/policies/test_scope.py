@@ -26,7 +26,8 @@ def compiled(**keys):
 
 
 def test_every_key_has_a_field_with_the_same_default():
-    assert {field.name.removesuffix("_rules") for field in fields(Scope)} == set(ScopeSpec.model_fields)
+    names = {field.name.removesuffix("_rules").replace("logins", "credentials") for field in fields(Scope)}
+    assert names - {"deny"} == set(ScopeSpec.model_fields)
     assert compiled() == Scope()
 
 

@@ -1,5 +1,7 @@
 """Holds a task to its scope: where it may go, and what may come back."""
 
+from dataclasses import replace
+
 from mitmproxy import http
 
 from outgate_addons.exchange.faults import Refused
@@ -17,6 +19,8 @@ class Allowlist:
         await self.weigh(flow)
         exchange = Exchange.of(flow)
         verdict = exchange.verdict
+        if verdict.passes and exchange.request.origin in exchange.task.scope.unscanned:
+            exchange.verdict = replace(verdict, unscanned=True)
         # The new URL repeats the old one, so a request with anything to hide gets the plain refusal.
         if verdict.passes or verdict.reason is not Reason.ORIGIN_NOT_ALLOWED or verdict.findings:
             return

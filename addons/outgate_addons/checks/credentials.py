@@ -4,9 +4,11 @@ The filled request is kept beside the flow, never in it, so no other addon, log 
 """
 
 import asyncio
+from dataclasses import replace
 
 from mitmproxy import http
 
+from outgate_addons.checks.broker import Broker
 from outgate_addons.exchange.faults import Refused
 from outgate_addons.exchange.flows import answer_of, message_in
 from outgate_addons.exchange.state import Exchange
@@ -22,21 +24,42 @@ _OF_THE_WIDER_PART = ("content-digest", "content-md5")
 
 class Credentials:
     def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+        self._broker = Broker(registry)
 
     async def request(self, flow: http.HTTPFlow) -> None:
         exchange = Exchange.of(flow)
         if not (exchange.cleared and exchange.verdict.passes):
             return
         request = exchange.request
-        if grants := grants_at(request.origin, exchange.task.placeholders, self._registry.policy.credentials):
-            request, exchange.echoes = await asyncio.to_thread(fill, request, grants), Echoes(grants)
-        exchange.outgoing = request
+        exchange.outgoing = await self._fill(exchange) if self._broker.serves(request.origin) else request
+
+    async def _fill(self, exchange: Exchange) -> Request:
+        request, broker, used = exchange.request, self._broker, set[str]()
+        current = {each.name: each for each in await broker.current(request.origin)}
+        grants = grants_at(request.origin, exchange.task.placeholders, current)
+        hidden = broker.hidden(request.origin, exchange.task.placeholders)
+        filled, exchange.echoes = await asyncio.to_thread(
+            lambda: (fill(request, grants, hidden, used), Echoes(hidden))
+        )
+        if used:
+            broker.note_sent(current[name] for name in used)
+            exchange.verdict = replace(exchange.verdict, credentials=tuple(sorted(used)))
+        return filled
+
+    async def _echoes(self, exchange: Exchange) -> Echoes | None:
+        """With every value that is known by now."""
+        hidden = self._broker.hidden(exchange.request.origin, exchange.task.placeholders)
+        if hidden and (exchange.echoes is None or exchange.echoes.grants != hidden):
+            exchange.echoes = exchange.echoes or Echoes(())
+            await asyncio.to_thread(exchange.echoes.search_for, hidden)
+        return exchange.echoes
 
     async def responseheaders(self, flow: http.HTTPFlow) -> None:
         exchange, answer = Exchange.of(flow), answer_of(flow)
-        if not (echoes := exchange.echoes):
+        if not (echoes := exchange.echoes and await self._echoes(exchange)):
             return
+        if answer.status_code == 401:
+            self._broker.note_refused(exchange.request.origin)
         headers = answer.headers
         answer.reason = echoes.replace(answer.reason.encode("latin-1")).decode("latin-1")
         headers.fields = tuple(echoes.replace_in(headers.fields))
@@ -50,7 +73,8 @@ class Credentials:
                 _narrow(answer, exchange.request, echoes)
 
     async def response_chunk(self, flow: http.HTTPFlow, chunk: bytes, *, last: bool) -> bytes:
-        echoes = Exchange.of(flow).echoes
+        exchange = Exchange.of(flow)
+        echoes = exchange.echoes and await self._echoes(exchange)
         try:
             return echoes.feed(chunk, last=last) if echoes else chunk
         except CutShort:
@@ -61,8 +85,8 @@ class Credentials:
             trailers.fields = tuple(echoes.replace_in(trailers.fields))
 
     async def websocket_message(self, flow: http.HTTPFlow) -> None:
-        message, echoes = message_in(flow), Exchange.of(flow).echoes
-        if echoes and not message.from_client:
+        message = message_in(flow)
+        if not message.from_client and (echoes := await self._echoes(Exchange.of(flow))):
             message.content = echoes.replace(message.content)
 
 

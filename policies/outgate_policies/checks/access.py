@@ -1,11 +1,9 @@
 """Whether a scope lets a request go where it is going. What the request carries is judged elsewhere."""
 
-import re
 from dataclasses import replace
 
 from outgate_policies.checks.deny import check_denied
-from outgate_policies.checks.risks import claimed_method
-from outgate_policies.decode.forms import query_fields
+from outgate_policies.checks.reading import check_reading, only_reads, reads_two_ways
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Origin, Url
 from outgate_policies.model.rules import Rule
@@ -18,10 +16,7 @@ _BROWSER = Objection(Reason.ORIGIN_NOT_ALLOWED, "The origin is unscanned, so no 
 _METHOD = Objection(Reason.METHOD_NOT_ALLOWED, "This task may not use that method at this origin.")
 _PATH = Objection(Reason.PATH_NOT_ALLOWED, "This task may not use that path at this origin.")
 _ASSET = Objection(Reason.ASSET_ONLY, "This origin may only serve a page's images, scripts and other assets.")
-_READ_ONLY = Objection(Reason.READ_ONLY, "This task may only read: no other method, body or WebSocket.")
 _WORKER = Objection(Reason.SERVICE_WORKER, "This task may not install service workers.")
-
-_DOT_DOT = re.compile(rb"/(?:\.|%2e){2}(?:/|$)", re.IGNORECASE)
 
 
 def check_access(request: Request, scope: Scope) -> Objection | None:
@@ -43,8 +38,8 @@ def check_access(request: Request, scope: Scope) -> Objection | None:
         return _check_rules(request, url, [rule for rule in scope.unscanned_rules if rule.covers(url.origin)])
     if objection := _check_destination(request, url, scope):
         return objection
-    if scope.mode == "read-only" and not _only_reads(request):
-        return _READ_ONLY
+    if scope.mode != "action" and (objection := check_reading(request, url, scope)):
+        return objection
     if not scope.service_workers and request.is_service_worker:
         return _WORKER
     return None
@@ -67,7 +62,7 @@ def _check_destination(request: Request, url: Url, scope: Scope) -> Objection | 
         return None
     as_asset = _check_rules(request, url, scope.asset_index.covering(url.origin))
     if as_asset is None:
-        if request.is_subresource and _only_reads(request):
+        if request.is_subresource and only_reads(request):
             return None
         as_asset = _ASSET
     return as_asset if as_page is _ORIGIN else as_page
@@ -78,28 +73,7 @@ def _check_rules(request: Request, url: Url, rules: list[Rule]) -> Objection | N
     objection = _METHOD if rules else _ORIGIN
     for rule in rules:
         if rule.admits_method(request.method):
-            if rule.paths is None or (rule.admits_path(url.path) and not _reads_two_ways(request.target)):
+            if rule.paths is None or (rule.admits_path(url.path) and not reads_two_ways(request.target)):
                 return None
             objection = _PATH
     return objection
-
-
-def _reads_two_ways(target: bytes) -> bool:
-    """Whether a server could take the path as sent for another than the one that a browser resolves.
-
-    nginx merges slashes first, so `/docs//../admin` is `/admin` there but `/docs/admin` here.
-    """
-    path = target.partition(b"?")[0]
-    if b"\\" in path or b"#" in path:
-        return True
-    return bool(_DOT_DOT.search(path) and re.search(rb"//|%2f|%5c|;", path, re.IGNORECASE))
-
-
-def _only_reads(request: Request) -> bool:
-    if request.body or request.kind == "message" or request.is_websocket:
-        return False
-    if request.method == "OPTIONS":
-        return "access-control-request-method" in request.headers
-    return (
-        request.method in ("GET", "HEAD") and claimed_method(request, query_fields(request)) == request.method
-    )

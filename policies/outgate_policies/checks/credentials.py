@@ -9,12 +9,12 @@ from functools import lru_cache
 from html.entities import codepoint2name
 from urllib.parse import quote_plus
 
-from outgate_policies.decode.forms import Field, Syntax, boundary_of, declared_syntax, fields_in
+from outgate_policies.decode.forms import Field, Syntax, boundary_of, declared_syntax, fields_in, words
 from outgate_policies.leaks.patterns.sensitive import is_password
+from outgate_policies.model.credentials import Credential, Login
 from outgate_policies.model.events import REDACTED
 from outgate_policies.model.messages import Headers, Request
 from outgate_policies.model.origins import Origin
-from outgate_policies.model.scope import Credential
 
 type Grant = tuple[str, Credential]
 """A task's placeholder, and what it stands for."""
@@ -27,6 +27,7 @@ _CONTENT_RANGE = re.compile(r"(?i)bytes ([0-9]{1,18})-([0-9]{1,18})/([0-9]{1,18}
 _LONGEST_SPELLING = 20
 _LEAST_BASE64 = 8
 _MOST_FILLED = 8
+_CODE_FIELDS = frozenset({"otp", "totp", "otc", "2fa", "mfa", "passcode", "code", "token", "pin"})
 
 
 def grants_at(
@@ -38,16 +39,42 @@ def grants_at(
     )
 
 
-def fill(request: Request, grants: Sequence[Grant]) -> Request:
-    """The request as its origin gets it. A placeholder in any other place than these stays as it is."""
+def takes(credential: Credential | Login, field: str) -> bool:
+    """Whether the credential is filled into a body's field of that name."""
+    if is_password(field) or field in credential.fields:
+        return True
+    return bool(credential.digits) and not _CODE_FIELDS.isdisjoint(words(field)[-1:])
+
+
+def uses_login(request: Request, logins: Sequence[Login]) -> bool:
+    """Whether one of them would be filled in. Outside a live task, any value stands for a placeholder."""
+    used: set[str] = set()
+    for login in logins:
+        stand_ins = [login.placeholder or ""]
+        if login.placeholder is None:
+            found = fields_in(request.body, declared_syntax(request), boundary_of(request))
+            stand_ins = [field.value for field in found if field.value and takes(login, field.name)][:1]
+        credential = Credential(login.name, login.origin, "-", login.fields, login.digits)
+        fill(request, [(stand_in, credential) for stand_in in stand_ins if stand_in], used=used)
+    return bool(used)
+
+
+def fill(
+    request: Request, grants: Sequence[Grant], hidden: Sequence[Grant] = (), used: set[str] | None = None
+) -> Request:
+    """The request as its origin gets it. A placeholder in any other place than these stays as it is.
+
+    `hidden` is what will be searched for in the answer, and `used` gets the names that were filled in.
+    """
+    used = set() if used is None else used
     fields = [field for field in request.headers.fields if field[0].lower() not in _HIDES_ECHOES]
     if asked := _range_of(request):
-        fields.append((b"Range", _widened(asked, _longest_echo(grants)).encode()))
+        fields.append((b"Range", _widened(asked, _longest_echo([*grants, *hidden])).encode()))
     grants = [grant for grant in grants if grant[0] != REDACTED]
     if request.method != "TRACE":
-        fields = [(name, _fill_header(name.decode().lower(), value, grants)) for name, value in fields]
+        fields = [(name, _fill_header(name.decode().lower(), value, grants, used)) for name, value in fields]
     fields.append((b"Accept-Encoding", b"identity"))
-    return replace(request, headers=Headers(fields), body=_fill_body(request, grants))
+    return replace(request, headers=Headers(fields), body=_fill_body(request, grants, used))
 
 
 def _range_of(request: Request) -> slice | None:
@@ -70,41 +97,45 @@ def _widened(asked: slice, margin: int) -> str:
 
 
 def _longest_echo(grants: Sequence[Grant]) -> int:
-    return _LONGEST_SPELLING * max(len(credential.value) for _, credential in grants)
+    return _LONGEST_SPELLING * max((len(credential.value) for _, credential in grants), default=0)
 
 
-def _fill_header(name: str, value: bytes, grants: Sequence[Grant]) -> bytes:
+def _fill_header(name: str, value: bytes, grants: Sequence[Grant], used: set[str]) -> bytes:
     scheme, space, given = value.rpartition(b" ")
     for placeholder, credential in grants:
         if name not in _AUTHORISATION and name not in map(str.lower, credential.fields):
             continue
         stand_in, real = placeholder.encode(), credential.value.encode()
         if given == stand_in and not re.search(rb"[\x00\r\n]", real):
+            used.add(credential.name)
             return scheme + space + real
         if scheme.lower() == b"basic":
             try:
                 login = b64decode(given, validate=True).split(b":", 1)
             except ValueError:
                 return value
+            used.update([credential.name] * (stand_in in login))
             given = b64encode(b":".join(real if part == stand_in else part for part in login))
     return scheme + space + given
 
 
-def _fill_body(request: Request, grants: Sequence[Grant]) -> bytes:
+def _fill_body(request: Request, grants: Sequence[Grant], used: set[str]) -> bytes:
     # Only the declared type counts: a pasted text that looks like a login form is still a paste.
     body, syntax = request.body, declared_syntax(request)
     if syntax is None or not grants or "content-encoding" in request.headers:
         return body
     by_placeholder = dict(grants)
     parts: list[bytes] = []
-    done = 0
+    done, names = 0, []
     for field in fields_in(body, syntax, boundary_of(request)):
         credential = by_placeholder.get(field.value)
-        if credential and (is_password(field.name) or field.name in credential.fields):
+        if credential and takes(credential, field.name):
             if not _reads_one_way(request, syntax, field) or len(parts) > 2 * _MOST_FILLED:
                 return body
             parts += [body[done : field.span[0]], _encode(credential.value, syntax) or field.value.encode()]
             done = field.span[1]
+            names.append(credential.name)
+    used.update(names)
     return b"".join([*parts, body[done:]]) if parts else body
 
 
@@ -146,12 +177,17 @@ class Echoes:
     """Replaces real values in one response, wherever its chunks are cut."""
 
     def __init__(self, grants: tuple[Grant, ...]) -> None:
-        self._pattern, self._stand_ins = _search_for(grants)
-        self._longest = _longest_echo(grants)
-        self._one_line = not any("\n" in credential.value for _, credential in grants)
+        self.search_for(grants)
         self._held = b""
         self._part: range | None = None
         self._position = self._end = 0
+
+    def search_for(self, grants: tuple[Grant, ...]) -> None:
+        """A stream may outlast a rotation, so this can change between two chunks."""
+        self._pattern, self._stand_ins = _search_for(grants)
+        self._longest = _longest_echo(grants)
+        self._one_line = not any("\n" in credential.value for _, credential in grants)
+        self.grants = grants
 
     def narrow(self, request: Request, content_range: str) -> tuple[range, int]:
         """Release only the range that was asked for, out of a wider one. Gives it, and the file's size."""
@@ -199,14 +235,16 @@ class Echoes:
 def _search_for(grants: tuple[Grant, ...]) -> tuple[re.Pattern[bytes], list[bytes]]:
     patterns, stand_ins = [], []
     for placeholder, credential in sorted(grants, key=lambda grant: -len(grant[1].value)):
-        patterns.append("".join(map(_spellings, credential.value)))
+        spelled = "".join(map(_spellings, credential.value))
+        # A code within a longer number is a coincidence, unless an escape such as `%20` stands before it.
+        patterns.append(rf"(?:(?<![0-9])|(?<=%..)){spelled}(?![0-9])" if credential.digits else spelled)
         stand_ins.append(placeholder.encode())
         # As in an echoed Basic login, where the value may start at any of three alignments.
         for offset in range(3):
             if len(real := _base64_core(credential.value, offset)) >= _LEAST_BASE64:
                 patterns.append(real.replace("+", "[+-]").replace("/", r"(?:\\?/|_)"))
                 stand_ins.append(_base64_core(placeholder, offset).encode())
-    return re.compile("|".join(f"({pattern})" for pattern in patterns).encode()), stand_ins
+    return re.compile("|".join(f"({pattern})" for pattern in patterns).encode() or b"(?!)"), stand_ins
 
 
 def _spellings(character: str) -> str:

@@ -89,6 +89,7 @@ def request_for(action: Action, scope: Scope) -> Request:
         request = Request.make(action.method, action.url, action.headers, action.body)
     elif action.travels:
         request = Request.make(action.form.method if action.form else "GET", action.url, NAVIGATION)
+        request = replace(request, is_form_outline=request.method == "POST")
     else:
         request = Request.make("GET", action.url.partition("?")[0], NAVIGATION)
         names = (name for name, value in (action.form.fields if action.form else ()) if value == action.text)
@@ -98,7 +99,7 @@ def request_for(action: Action, scope: Scope) -> Request:
     defect = request.defect
     if action.misplaced:
         defect = _MISPLACED
-    elif action.action == "upload" and scope.mode == "read-only":
+    elif action.action == "upload" and scope.mode != "action":
         defect = defect or _NO_UPLOADS
     return replace(request, extras=tuple(part for part in given if part[1]), defect=defect)
 

@@ -1,7 +1,8 @@
 """The part of a scope that the browser kit checks again. It holds no canary, credential or `own_text`."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -11,6 +12,7 @@ from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Origin
 from outgate_policies.model.rules import Rule
 from outgate_policies.model.scope import Scope
+from outgate_policies.model.scope_spec import Mode
 
 
 class Bounds(BaseModel):
@@ -18,7 +20,7 @@ class Bounds(BaseModel):
     assets: tuple[Rule, ...]
     unscanned: frozenset[Origin]
     unscanned_rules: tuple[Rule, ...]
-    mode: Literal["action", "read-only"]
+    mode: Mode
     enforce: bool
     downloads: bool | tuple[Rule, ...]
     service_workers: bool
@@ -34,7 +36,9 @@ class Bounds(BaseModel):
 
     @cached_property
     def scope(self) -> Scope:
-        return Scope(**{key: getattr(self, key) for key in _OF_SCOPE})
+        scope = Scope(**{key: getattr(self, key) for key in _OF_SCOPE})
+        # Only the proxy knows the task's credentials, so only it can tell a sign-in from a change.
+        return replace(scope, mode="action") if self.mode == "read-signed-in" else scope
 
     def admit(self, request: Request) -> bool:
         if not self.enforce or check_access(request, self.scope) is None:

@@ -128,7 +128,11 @@ def _about_action(
     count, card, code, named = 0, None, False, False
     for each in chain(query_fields(request), body_fields(request, body)):
         card = card or card_in(each, typed=typed and not each.in_query)
-        if not code and is_code(each, typed=typed and not each.in_query):
+        if (
+            not code
+            and is_code(each, typed=typed and not each.in_query)
+            and not scope.brokers(url.origin, each.value)
+        ):
             code = scan is None or fold_text(each.value) not in scan.codes
         named, count = named or not each.in_query, count + 1
         if count <= _CLASSIFIED_FIELDS:

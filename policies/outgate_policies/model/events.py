@@ -67,6 +67,10 @@ def describe(request: Request, verdict: Verdict, task: str | None, address: str 
         extra["service_worker"] = True
     if verdict.flows and verdict.passes:
         extra["flows"] = [str(source) for source in verdict.flows]
+    if verdict.credentials and verdict.passes:
+        extra["credentials"] = list(verdict.credentials)
+    if verdict.unscanned:
+        extra["unscanned"] = True
     origin = path = None
     if url:
         origin = REDACTED if "host" in hidden else str(url.origin)[:_SHOWN_CHARACTERS]

@@ -59,6 +59,8 @@ class Request:
     """Why it cannot be forwarded whatever the scope says. It is scanned all the same."""
     field_on_page: str | None = None
     """Set when the browser kit acts on the page at `url` and sends nothing: the field's name, or empty."""
+    is_form_outline: bool = False
+    """Set when the browser kit asks about a form before it is sent, and gives no body."""
 
     @classmethod
     def make(

@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Literal
 
 from outgate_policies.model.addresses import Network
+from outgate_policies.model.credentials import Credential, Login
 from outgate_policies.model.deny import NOTHING, Denials
 from outgate_policies.model.origins import Origin, Url
 from outgate_policies.model.rules import Rule, RuleIndex
 from outgate_policies.model.scope_errors import ScopeError
-from outgate_policies.model.scope_spec import CanarySpec, ScopeSpec, parse_scope
+from outgate_policies.model.scope_spec import CanarySpec, Mode, ScopeSpec, parse_scope
 
-__all__ = ["Canary", "CanarySpec", "Flow", "Scope", "ScopeError", "ScopeSpec", "parse_scope"]
+__all__ = ["Canary", "CanarySpec", "Credential", "Flow", "Scope", "ScopeError", "ScopeSpec", "parse_scope"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,11 +23,14 @@ class Canary:
 
 
 @dataclass(frozen=True, slots=True)
-class Credential:
-    name: str
-    origin: Origin
-    value: str = field(repr=False)
+class Reading:
+    """One entry of `reads`."""
+
+    rules: tuple[Rule, ...]
     fields: tuple[str, ...] = ()
+
+    def admits(self, method: str, url: Url) -> bool:
+        return any(rule.admits(method, url) for rule in self.rules)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +56,8 @@ class Scope:
     origins: tuple[Rule, ...] = ()
     assets: tuple[Rule, ...] = ()
     unscanned_rules: tuple[Rule, ...] = ()
-    mode: Literal["action", "read-only"] = "action"
+    mode: Mode = "action"
+    reads: tuple[Reading, ...] = ()
     enforce: bool = True
     taint: Literal["block", "alert", "ignore"] = "block"
     taint_covers: Literal["copies", "words", "everything"] = "words"
@@ -66,7 +71,7 @@ class Scope:
     on_leak: Literal["block", "freeze"] = "freeze"
     approvals: bool = False
     sensitive_fields: Literal["human", "allow"] = "human"
-    credentials: tuple[str, ...] = ()
+    logins: tuple[Login, ...] = ()
     downloads: bool | tuple[Rule, ...] = False
     service_workers: bool = False
     ttl_seconds: int = 3600
@@ -91,7 +96,15 @@ class Scope:
     @property
     def drops_logins(self) -> bool:
         """Whether cookies and `Authorization` are taken out on the way to a scanned origin."""
-        return self.mode == "read-only" and self.enforce
+        return self.mode in ("read-only", "read-anonymous") and self.enforce
+
+    @property
+    def credentials(self) -> tuple[str, ...]:
+        return tuple(login.name for login in self.logins)
+
+    def brokers(self, origin: Origin, value: str) -> bool:
+        """Whether the value is the placeholder of one of the origin's credentials."""
+        return any((login.origin, login.placeholder) == (origin, value) for login in self.logins)
 
     def covers(self, origin: Origin) -> bool:
         """Whether any request at all may go to the origin."""

@@ -20,6 +20,8 @@ from outgate_policies.model.scope_errors import AS_MAPPING, AS_TEXT, explain
 
 MAX_TTL_SECONDS = 10 * 365 * 86400
 
+Mode = Literal["action", "read-anonymous", "read-signed-in", "read-only"]
+
 
 def checked_by(parse: Callable[[str], object]) -> AfterValidator:
     """Keep the text as it was written, once `parse` accepts it."""
@@ -87,6 +89,15 @@ FlagOrRules = Annotated[
 ]
 
 
+class ReadSpec(NarrowedRule):
+    """Requests that only read. They are POSTs unless `methods` says otherwise."""
+
+    paths: Annotated[list[Annotated[Text, checked_by(parse_path)]], Field(min_length=1)]
+    """`*` matches any text, slashes included."""
+    fields: list[Annotated[Text, Field(pattern="^[^=]")]] = Field([], min_length=1)
+    """Fields that the request must have, each as `name` or `name=value`."""
+
+
 class FlowSpec(Spec):
     """Text read at `from` may be sent to `to`."""
 
@@ -120,8 +131,11 @@ class ScopeKeys(Spec):
     unscanned: list[RuleSpec] = []
     """Exact origins that must see everything, such as the model's API. They take only the task's own
     account, and no browser."""
-    mode: Literal["action", "read-only"] = "action"
-    """`read-only` passes only GET, HEAD and preflights, with no body or WebSocket. It strips cookies."""
+    mode: Mode = "action"
+    """`read-anonymous` passes only GET, HEAD and preflights, with no body or WebSocket, and strips cookies.
+    `read-only` means the same. `read-signed-in` keeps cookies, and passes a brokered sign-in and `reads`."""
+    reads: list[ReadSpec] = []
+    """Further requests that change nothing, for `mode: read-signed-in`."""
     enforce: bool = True
     """`false` turns scope, mode, taint and gate refusals into alerts."""
     taint: Literal["block", "alert", "ignore"] = "block"

@@ -97,6 +97,9 @@ class Verdict:
     flows: tuple[Origin, ...] = ()
     """The sources whose private text may go only because a flow permits it."""
     retry_seconds: int = 1
+    credentials: tuple[str, ...] = ()
+    """The names of those that were filled in."""
+    unscanned: bool = False
 
     @property
     def passes(self) -> bool:

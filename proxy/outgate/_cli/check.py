@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -93,7 +93,7 @@ def _as_text(result: "Explanation") -> str:
 
 
 def _contents(policy: "Policy") -> str:
-    counts = {
+    counts: dict[str, Sized] = {
         "profiles": policy.profiles,
         "tasks": policy.tasks,
         "groups": policy.groups,

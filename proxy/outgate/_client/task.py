@@ -21,7 +21,8 @@ class ScopeKeys(TypedDict, total=False):
     origins: Rules
     assets: Rules
     unscanned: Rules
-    mode: Literal["action", "read-only"]
+    mode: Literal["action", "read-anonymous", "read-signed-in", "read-only"]
+    reads: Sequence[Mapping[str, Any]]
     enforce: bool
     taint: Literal["block", "alert", "ignore"]
     taint_covers: Literal["copies", "words", "everything"]

@@ -17,7 +17,7 @@ MAX_DEPTH = 24
 MAX_ALIASED_NODES = 500_000
 
 _FLAG_KEYS = {"enforce", "page_exemptions", "approvals", "downloads", "service_workers", "listener"}
-_NUMBER_KEYS = {"version", "ttl_seconds"}
+_NUMBER_KEYS = {"version", "ttl_seconds", "refresh_seconds", "timeout_seconds"}
 # Taking one of these for absent, when its entries are commented out, would widen the scope.
 _NARROWING_KEYS = {"methods", "paths", "profile", "only"}
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

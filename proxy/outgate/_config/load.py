@@ -11,6 +11,7 @@ from cryptography import x509
 from pydantic import ValidationError
 
 from outgate._base.errors import UsageError
+from outgate._config.credentials import read_credential
 from outgate._config.deny_lists import read_deny_list
 from outgate._config.document import Document, YamlError, pasting_hint
 from outgate._config.models import (
@@ -21,7 +22,6 @@ from outgate._config.models import (
     ProfileEntry,
     TaskEntry,
     WebhookEntry,
-    parse_exact_origin,
     parse_resolver,
 )
 from outgate._config.sources import Sources
@@ -30,7 +30,7 @@ from outgate_policies.model.addresses import Grant
 from outgate_policies.model.deny import Denials, parse_denied
 from outgate_policies.model.origins import InvalidUrl, Url, parse_url
 from outgate_policies.model.rules import Rule
-from outgate_policies.model.scope import Canary, Credential
+from outgate_policies.model.scope import Canary
 from outgate_policies.model.scope_errors import KeyPath, ScopeError, explain, unknown
 from outgate_policies.model.scope_spec import CanarySpec, ScopeKeys, ScopeSpec, group_named
 from outgate_policies.policy import (
@@ -90,15 +90,7 @@ def _build(file: PolicyFile, sources: Sources) -> Policy:
         canaries=tuple(
             _canary(entry, sources, ("canaries", index)) for index, entry in enumerate(file.canaries)
         ),
-        credentials={
-            name: Credential(
-                name,
-                parse_exact_origin(entry.origin),
-                sources.required(entry, "value", ("credentials", name)),
-                tuple(entry.fields),
-            )
-            for name, entry in file.credentials.items()
-        },
+        credentials={name: read_credential(name, entry, sources) for name, entry in file.credentials.items()},
         profiles={name: _spec(entry, sources, ("profiles", name)) for name, entry in file.profiles.items()},
         tasks={name: _task(entry, sources, ("tasks", name)) for name, entry in file.tasks.items()},
     )

@@ -163,6 +163,16 @@ class CredentialEntry(Spec):
     value: Inline = None
     value_env: Variable = None
     value_file: File = None
+    value_command: list[Annotated[str, Field(pattern=r"^[^\x00]*$")]] = Field([], min_length=1, repr=False)
+    """A program that prints it, and its arguments. It runs in the policy's folder, with no shell."""
+    command_env: list[str] = []
+    """The environment variables that the program needs, beside PATH and HOME."""
+    refresh_seconds: float = Field(60, gt=0, le=86400)
+    """How long the program's answer is used before it is run again."""
+    timeout_seconds: float = Field(10, gt=0, le=300)
+    """How long the program may take."""
+    type: Literal["password", "totp"] = "password"
+    """With `totp`, the value is a seed, and Outgate fills in the current one-time code."""
     fields: list[Annotated[str, Field(min_length=1)]] = []
     """Further fields to fill, beside password fields and authorisation headers."""
 

@@ -69,7 +69,7 @@ class Sources:
             raise ScopeError(where, f"`{given[0]}` is given too: keep one of them")
         value: str | None = getattr(entry, given[0])
         if value and given[0] == f"{key}_env":
-            value = self._variable(value, where)
+            value = self.variable(value, where)
         elif value and given[0] == f"{key}_file":
             value = self.read_named(value, where)[1]
         elif value and re.fullmatch(r"\$\{\w+\}", value):
@@ -85,7 +85,7 @@ class Sources:
             raise ScopeError(where, f"give one of `{key}`, `{key}_env` and `{key}_file`")
         return value
 
-    def _variable(self, name: str, where: KeyPath) -> str:
+    def variable(self, name: str, where: KeyPath) -> str:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise ScopeError(where, "expected the name of an environment variable, with no `$`")
         self.variables[name] = None

@@ -253,7 +253,8 @@ class LiveTask:
     def _compile(self) -> None:
         policy, keys = self._around.policy, self._around.keys
         try:
-            scope = policy.compile(self.standing.spec if self.standing else parse_scope(self.stored.spec))
+            spec = self.standing.spec if self.standing else parse_scope(self.stored.spec)
+            scope = policy.compile(spec, lambda name: keys.placeholder(self.id, name))
             if widened := tuple(map(parse_rule, self.stored.widened)):
                 scope = replace(scope, origins=scope.origins + widened)
             if permitted := tuple(policy.flow(FlowSpec.model_validate(one)) for one in self.stored.permitted):
@@ -263,7 +264,7 @@ class LiveTask:
             self.problem, scope = str(error), self._closed_scope()
         if scope != self.scope:
             self.scope = scope
-        self.placeholders = {name: keys.placeholder(self.id, name) for name in scope.credentials}
+        self.placeholders = {login.name: login.placeholder for login in scope.logins if login.placeholder}
         if self._follower:
             self._configure(self._follower.watch)
 
@@ -279,9 +280,10 @@ class LiveTask:
 
     def _configure(self, watch: Watch) -> None:
         policy = self._around.policy
+        # Not a one-time code's placeholder, since honest requests hold the same few digits by chance.
         guarded = [
-            Guarded(name, value, policy.credentials[name].origin)
-            for name, value in self.placeholders.items()
-            if name in policy.credentials
+            Guarded(login.name, login.placeholder, login.origin)
+            for login in self.scope.logins
+            if login.placeholder and not login.digits
         ]
         watch.configure(self.scope, self._around.canaries, policy.limits, guarded)

@@ -34,7 +34,7 @@ _REMEDIES = {
     Reason.METHOD_NOT_ALLOWED: "Add the method to the origin's rule.",
     Reason.PATH_NOT_ALLOWED: "Add the path to the origin's rule.",
     Reason.ASSET_ONLY: "Move the origin from `assets` to `origins`.",
-    Reason.READ_ONLY: "The scope says `mode: read-only`.",
+    Reason.READ_ONLY: "The scope's `mode` only reads. With `read-signed-in`, `reads` permits more.",
     Reason.SERVICE_WORKER: "`service_workers: true` permits it.",
     Reason.SECRET: "A key or token is bound for an origin that did not issue it.",
     Reason.TAINT: "`own_text` permits the user's own words, and `public` a site that has nothing private.",

@@ -20,6 +20,7 @@ from outgate._tools.run.java import java_variables
 from outgate._tools.run.login_relay import add_login
 from outgate._tools.run.own_proxy import LEAKED, OwnProxy, ProxyFlags, admin_flags, say
 from outgate._tools.run.sandbox import UNLESS_SET, VARIABLES, Sandbox
+from outgate._tools.run.secret_commands import with_values_read
 from outgate._tools.run.summary import Summary
 from outgate_policies.model.scope import ScopeError, ScopeSpec
 
@@ -36,10 +37,20 @@ class Options:
 
 def run_command(options: Options) -> int:
     """The exit status. Raises UsageError before the command has started."""
+<<<<<<< Updated upstream
     proxy = OwnProxy(options.proxy)
     spec = _scope(options, proxy)
     placeholders = environment.placeholder_variables(proxy.scope.credentials)
     inherited, copies = environment.inherited(proxy.policy, options.proxy.state_dir)
+=======
+    policy = with_values_read(load_policy(options.policy))
+    spec = _scope(options, policy)
+    scope = policy.compile(spec)
+    placeholders = environment.placeholder_variables(scope.credentials)
+    inherited, copies = environment.inherited(policy, options.state_dir)
+    if not (scope.origins or scope.assets or scope.unscanned) and scope.enforce:
+        _say("nothing is allowed, so every request will be refused. Add --allow shop.example, or --profile")
+>>>>>>> Stashed changes
     if copies:
         say(f"left out of the command's environment for holding a secret: {', '.join(copies)}")
 

@@ -1,0 +1,149 @@
+"""`mode: read-signed-in`: which requests sign in or read, and which only pass themselves off as that."""
+
+import json
+from urllib.parse import urlencode
+
+import pytest
+
+from outgate_policies.checks.access import check_access
+from outgate_policies.model.credentials import Credential
+from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import Origin
+from outgate_policies.model.scope import ScopeError, parse_scope
+from outgate_policies.policy import Policy
+
+SITE, STAND_IN = "https://mail.example", "Og7-StandsInForIt000"
+LOGIN = f"username=ada&password={STAND_IN}"
+READS = [
+    {"origin": SITE, "paths": ["/search", "/graphql"]},
+    {"origin": SITE, "paths": ["/ajax"], "fields": ["call=list"]},
+    {"origin": SITE, "paths": ["/stored"], "fields": ["extensions.persistedQuery.sha256Hash=ab12"]},
+    {"origin": SITE, "paths": ["/export"], "methods": ["GET"]},
+]
+HOME = Origin("https", "mail.example", 443)
+POLICY = Policy(
+    credentials={
+        "login": Credential("login", HOME, "real", ("p",)),
+        "code": Credential("code", HOME, "", digits=6),
+    }
+)
+
+
+def scope(placeholder=lambda name: STAND_IN, **keys):
+    given = {"origins": ["*"], "mode": "read-signed-in", "credentials": ["login", "code"], "reads": READS}
+    return POLICY.compile(parse_scope(given | keys), placeholder)
+
+
+def passes(path, body=None, headers=(), method=None, scope=scope()):  # noqa: B008
+    is_json = isinstance(body, dict | list)
+    kind = {"Content-Type": "application/json" if is_json else "application/x-www-form-urlencoded"}
+    content = body if isinstance(body, bytes) else (json.dumps(body) if is_json else body or "").encode()
+    url = path if "://" in path else SITE + path
+    method = method or ("GET" if body is None else "POST")
+    objection = check_access(Request.make(method, url, (kind | dict(headers)).items(), content), scope)
+    assert objection is None or objection.reason == "read_only"
+    return objection is None
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/user/login", f"_csrf=x&{LOGIN}"),
+        ("/users/sign_in", f"user[email]=a&user[password]={STAND_IN}"),
+        ("/session", f"commit=Sign+in&{LOGIN}&timestamp=1"),
+        ("/wp-login.php", f"log=ada&pwd={STAND_IN}"),
+        ("/api/v2/auth/login", {"email": "a", "password": STAND_IN}),
+        ("/doku.php?id=start", f"sectok=&id=start&do=login&u=ada&p={STAND_IN}"),
+        ("/?_task=login", f"_token=x&_task=login&_action=login&_timezone=UTC&_url=&_user=a&_pass={STAND_IN}"),
+        ("/user/two_factor", f"passcode={scope().logins[1].placeholder}"),
+    ],
+)
+def test_a_brokered_sign_in_passes_and_no_other_does(path, body):
+    assert passes(path, body) and passes(path, body, scope=scope(placeholder=None))
+    assert not passes(path, body, scope=scope(lambda name: "another task's"))
+    assert not passes(path, body, scope=scope(credentials=[]))
+    assert not passes(f"https://other.example{path}", body)
+    assert not passes(path, body, method="PUT")
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "headers"),
+    [
+        ("/issues/1/comments", f"content=hi&{LOGIN}", {}),
+        ("/issues/1/comments?do=login", LOGIN, {}),
+        ("/user/settings/account/delete", LOGIN, {}),
+        ("/account/password", f"old_password={STAND_IN}&password=mine", {}),
+        ("/ada/depot/_delete/main/login", LOGIN, {}),
+        ("/7/login", LOGIN, {}),
+        ("/api/auth/users", LOGIN, {}),
+        ("/login/..;/delete", LOGIN, {}),
+        ("/login", f"{LOGIN}&_method=DELETE", {}),
+        ("/login", LOGIN, {"Next-Action": "7f00"}),
+        ("/login", f"comment={STAND_IN}", {}),
+        ("/wp-login.php?action=register", LOGIN, {}),
+        ("/doku.php", f"u=a&p={STAND_IN}", {}),
+        ("/doku.php?do=login", f"do=save&u=a&p={STAND_IN}", {}),
+        ("/doku.php", f"do=login&do[save]=1&u=a&p={STAND_IN}", {}),
+        ("/doku.php", f"do=login&u=a&p={STAND_IN}", {"X-DokuWiki-Do": "save"}),
+        ("/index.php?route=account/close", f"do=login&{LOGIN}", {}),
+    ],
+)
+def test_a_placeholder_does_not_make_a_change_a_sign_in(path, body, headers):
+    assert not passes(path, body, headers)
+
+
+def test_a_get_passes_unless_it_shows_that_it_changes_something():
+    reading = ["/inbox", "/?do=edit", "/?q=delete", "/trash", "/authorize?nonce=1", "/export?sectok=1"]
+    changing = ["/?do=media&sectok=1", "/a?_wpnonce=1", "/7/delete/", "/?action=delete_all", "/?do[save]=1"]
+    changing += ["/?_method=POST", "/graphql?" + urlencode({"query": "mutation{wipe}"})]
+    assert [path for path in reading + changing if passes(path)] == reading
+    assert not passes("/", headers={"Upgrade": "websocket"})
+
+
+def test_the_operator_names_the_posts_that_read():
+    assert passes("/search", "q=parcel") and passes("/ajax", "call=list&folder=7")
+    assert not passes("/search", "q=parcel", scope=scope(mode="read-only"))
+    assert not passes("/search", "q=parcel", scope=scope(mode="read-anonymous"))
+    assert not passes("/search", "q=parcel", method="DELETE")
+    assert not passes("/search", "q=parcel", {"X-HTTP-Method-Override": "DELETE"})
+    assert not passes("/search", "q=parcel", {"Content-Encoding": "gzip"})
+    assert not passes("/search", "q=" + "a" * 300_000)
+    assert not passes("/search/save", "q=parcel")
+    for body in (
+        "call=delete",
+        "folder=7",
+        "call=list&call=delete",
+        "call=list&call[]=delete",
+        "call=list&Call=x",
+    ):
+        assert not passes("/ajax", body)
+    assert not passes("/ajax?call=delete", "call=list")
+
+
+def test_a_graphql_endpoint_that_is_named_takes_queries_only():
+    query, mutation = {"query": "query Inbox { mails { id } }"}, {"query": "# a\nmutation { wipe }"}
+    stored = {"extensions": {"persistedQuery": {"sha256Hash": "ab12"}}}
+    assert passes("/graphql", query) and passes("/graphql", [query, query]) and passes("/stored", stored)
+    for body in (
+        mutation,
+        [query, mutation],
+        [query, stored],
+        stored,
+        b'{"query": "\\u006dutation { wipe }"}',
+        json.dumps(mutation).encode("utf-16"),
+    ):
+        assert not passes("/graphql", body, {"Content-Type": "application/json"}), body
+    assert not passes("/graphql", "mutation { wipe }", {"Content-Type": "application/graphql"})
+    assert not passes("/stored", stored | mutation)
+
+
+def test_only_the_signed_in_mode_keeps_logins():
+    modes = ("action", "read-signed-in", "read-anonymous", "read-only")
+    assert [mode for mode in modes if scope(mode=mode).drops_logins] == ["read-anonymous", "read-only"]
+    refused = check_access(Request.make("POST", f"{SITE}/login"), scope(mode="read-only"))
+    assert "mode: read-signed-in" in refused.detail
+
+
+def test_an_entry_must_name_its_paths():
+    with pytest.raises(ScopeError, match=r"reads\[0\].paths"):
+        scope(reads=[{"origin": SITE}])

@@ -37,20 +37,11 @@ class Options:
 
 def run_command(options: Options) -> int:
     """The exit status. Raises UsageError before the command has started."""
-<<<<<<< Updated upstream
     proxy = OwnProxy(options.proxy)
+    proxy.policy = with_values_read(proxy.policy)
     spec = _scope(options, proxy)
     placeholders = environment.placeholder_variables(proxy.scope.credentials)
     inherited, copies = environment.inherited(proxy.policy, options.proxy.state_dir)
-=======
-    policy = with_values_read(load_policy(options.policy))
-    spec = _scope(options, policy)
-    scope = policy.compile(spec)
-    placeholders = environment.placeholder_variables(scope.credentials)
-    inherited, copies = environment.inherited(policy, options.state_dir)
-    if not (scope.origins or scope.assets or scope.unscanned) and scope.enforce:
-        _say("nothing is allowed, so every request will be refused. Add --allow shop.example, or --profile")
->>>>>>> Stashed changes
     if copies:
         say(f"left out of the command's environment for holding a secret: {', '.join(copies)}")
 

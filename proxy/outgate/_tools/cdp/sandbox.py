@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from outgate._tools.run.child import why_not_started
@@ -48,24 +48,25 @@ class Sandbox:
         self, stack: ExitStack, command: Sequence[str], environment: Mapping[str, str], errors: int
     ) -> subprocess.Popen[bytes]:
         """`errors` is the descriptor for its standard error, the only one of the host's that it keeps."""
-        with ExitStack() as passed:
-            rules = passed.enter_context(tempfile.TemporaryFile())
+        (news, told), (held, hold) = os.pipe(), os.pipe()
+        with os.fdopen(news, "rb") as information, os.fdopen(hold, "wb"), tempfile.TemporaryFile() as rules:
             os.pwrite(rules.fileno(), plain_filter(), 0)
-            news, theirs = os.pipe()
-            passed.callback(os.close, theirs)
-            arguments = [*ISOLATION, "--new-session", "--seccomp", rules.fileno(), "--info-fd", theirs]
-            process = subprocess.Popen(
-                [*map(str, [self._bwrap, *arguments, *self._files(), "--", *command])],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-                pass_fds=[rules.fileno(), theirs],
-                start_new_session=True,
-            )
-        with os.fdopen(news, "rb") as file:
-            if started := file.read():
+            arguments = ["--new-session", "--seccomp", rules.fileno(), "--info-fd", told, "--block-fd", held]
+            with os.fdopen(told, "wb"), os.fdopen(held, "rb"):
+                process = subprocess.Popen(
+                    [*map(str, [self._bwrap, *ISOLATION, *arguments, *self._files(), "--", *command])],
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=errors,
+                    pass_fds=[rules.fileno(), told, held],
+                    start_new_session=True,
+                )
+            # Bubblewrap holds the command back until this block ends, so the process is there to be joined.
+            if started := information.read():
                 self._open_door(stack, json.loads(started)["child-pid"])
+                with suppress(OSError):
+                    self.new_socket().close()
         return process
 
     def new_socket(self) -> socket.socket:

@@ -1,0 +1,14 @@
+// Playwright MCP on standard input and output, with a browser that `outgate browser` starts for it.
+// Give your MCP host this command, with any flags of `outgate browser`:
+// node cdp_playwright_mcp.mjs --allow example.com
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+
+const outgate = spawn("outgate", ["browser", ...process.argv.splice(2)], { stdio: ["ignore", "pipe", "inherit"] });
+outgate.on("exit", (status) => process.exit(status ?? 1));
+process.on("exit", () => outgate.kill());
+
+// In a variable, so that the URL's secret is on no command line.
+[process.env.PLAYWRIGHT_MCP_CDP_ENDPOINT] = await once(createInterface(outgate.stdout), "line");
+await import(new URL("cli.js", import.meta.resolve("@playwright/mcp/package.json")));

@@ -190,3 +190,80 @@ def test_a_recording_passes_under_its_own_profile_but_for_the_suspects(tmp_path)
     assert profile_in(policy.read_text())["assets"] == [CDN]
     verdicts = reasons(recording, "--policy", policy, "--profile", "learned")
     assert verdicts == ["none"] * len(honest) + ["origin_not_allowed"] * 2
+
+
+def test_an_application_on_this_machine_is_learned_with_its_one_port(tmp_path):
+    fetch, here = {"Sec-Fetch-Dest": "empty"}, {"serverIPAddress": "127.0.0.1"}
+    run = [entry("http://localhost:3000", **here), entry("http://127.0.0.1:8000", headers=fetch, **here)]
+    metadata = entry("http://169.254.169.254", serverIPAddress="169.254.169.254")
+    (recording := tmp_path / "run.har").write_bytes(har(*run, metadata))
+    command("learn", recording, "--output", policy := tmp_path / "learned.yaml")
+
+    assert yaml.safe_load(policy.read_text())["network"]["allow_private"] == [
+        {"hosts": ["127.0.0.1"], "addresses": ["127.0.0.1:8000"]},
+        {"hosts": ["localhost"], "addresses": ["127.0.0.1:3000", "[::1]:3000"]},
+    ]
+    assert reasons(recording, "--policy", policy, "--profile", "learned") == [
+        "none",
+        "none",
+        "origin_not_allowed",
+    ]
+
+
+def test_a_private_address_that_a_public_page_called_stays_closed():
+    probe = event("http://127.0.0.1:8000", subresource=True, address="127.0.0.1")
+    assert profile_in(learned(*RUN, probe)) == PROFILE
+
+
+BASE = """
+network: {resolvers: [10.1.0.2], allow_private: [{hosts: [shop.example], addresses: [10.1.0.0/16]}]}
+limits: {dns_seconds: 7}
+deny: {lists: [hosts.txt]}
+canaries: [{name: decoy, value: vq7zkw3mxr9jtb5hpd2n}]
+credentials:
+  token: {origin: shop.example, value_file: password.txt}
+profiles:
+  trial: {origins: ["*", {origin: docs.example, methods: [GET]}], enforce: false, public: [docs.example]}
+"""
+
+
+def test_the_policy_is_kept_whole_wherever_the_draft_goes_and_no_secret_is_printed(tmp_path, monkeypatch):
+    for name, text in {"p.yaml": BASE, "hosts.txt": "ads.example", "password.txt": "hunter22"}.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "elsewhere").mkdir()
+    run = lines(event(SHOP, address="10.1.2.3", credentials=["token"]), event("https://docs.example"))
+    flags, base = ["--policy", tmp_path / "p.yaml", "--profile", "trial"], load_policy(tmp_path / "p.yaml")
+
+    printed = command("learn", *flags, stdin=run)
+    assert (
+        "vq7zkw3mxr9jtb5hpd2n" not in printed.stdout + printed.stderr and "CANARIES_0_VALUE" in printed.stderr
+    )
+    monkeypatch.setenv("CANARIES_0_VALUE", "vq7zkw3mxr9jtb5hpd2n")
+    (tmp_path / "elsewhere/printed.yaml").write_text(printed.stdout)
+    command("learn", *flags, "--output", tmp_path / "elsewhere/written.yaml", stdin=run)
+    assert (tmp_path / "elsewhere/written.yaml").stat().st_mode & 0o077 == 0
+
+    for path in (tmp_path / "elsewhere").iterdir():
+        policy = load_policy(path)
+        for key in ("resolvers", "allow_private", "limits", "deny", "canaries", "credentials"):
+            assert getattr(policy, key) == getattr(base, key), key
+        assert policy.profiles["trial"] == base.profiles["trial"]
+        assert yaml.safe_load(path.read_text())["profiles"]["learned"] == {
+            "origins": [{"origin": "docs.example", "methods": ["GET"]}, SHOP],
+            "public": ["docs.example"],
+            "credentials": ["token"],
+        }
+
+
+@pytest.mark.parametrize(
+    ("seen", "said"),
+    [
+        (event(SHOP, also=["needs_human"]), "needs a person"),
+        (event(SHOP, also=["read_only"]), "only reads"),
+        (event(SHOP, credentials=["shop"]), "give --policy"),
+        (event(OTHER, decision="block"), "`enforce: false`"),
+    ],
+)
+def test_what_would_still_be_refused_is_said(seen, said):
+    result = command("learn", stdin=lines(*RUN, seen))
+    assert said in result.stderr and profile_in(result.stdout) == PROFILE

@@ -69,6 +69,10 @@ def weigh(verdict: Verdict, objection: Objection, scope: Scope, *, weak: bool = 
         or (not scope.enforce and reason in _SET_BY_ENFORCE)
         or (scope.taint == "alert" and reason in _SET_BY_TAINT)
     )
+    if passes and verdict.decision == "alert" and reason is not verdict.reason:
+        # Otherwise `origin_not_allowed` would hide all else that an unenforced run needs.
+        lesser = max(reason, verdict.reason, key=_RANK.__getitem__)
+        verdict = replace(verdict, also=tuple(dict.fromkeys((*verdict.also, lesser))))
     if (verdict.passes, _RANK[verdict.reason]) <= (passes, _RANK[reason]):
         return verdict
     return replace(

@@ -69,6 +69,8 @@ def describe(request: Request, verdict: Verdict, task: str | None, address: str 
         extra["flows"] = [str(source) for source in verdict.flows]
     if verdict.credentials and verdict.passes:
         extra["credentials"] = list(verdict.credentials)
+    if verdict.also and verdict.passes:
+        extra["also"] = [reason.value for reason in verdict.also]
     if verdict.unscanned:
         extra["unscanned"] = True
     origin = path = None

@@ -100,6 +100,8 @@ class Verdict:
     credentials: tuple[str, ...] = ()
     """The names of those that were filled in."""
     unscanned: bool = False
+    also: tuple[Reason, ...] = ()
+    """For an alert, the other grounds that were not enforced."""
 
     @property
     def passes(self) -> bool:

@@ -1,5 +1,7 @@
 """A policy's entry for a credential. A command is only noted here: the broker runs it."""
 
+from pathlib import Path
+
 from outgate._config.models import CredentialEntry, parse_exact_origin
 from outgate._config.sources import Sources, stamp
 from outgate_policies.checks.codes import parse_seed
@@ -32,13 +34,25 @@ def read_credential(name: str, entry: CredentialEntry, sources: Sources) -> Cred
     return Credential(name, origin, value, tuple(entry.fields), digits)
 
 
+def _is_script(program: str, folder: Path) -> bool:
+    """Not an interpreter or another compiled program, which the agent may need too."""
+    if "/" not in program or not stamp(folder / program):
+        return False
+    try:
+        with (folder / program).open("rb") as file:
+            return file.read(2) == b"#!"
+    except OSError:
+        return False
+
+
 def _command(entry: CredentialEntry, sources: Sources, where: KeyPath) -> Command:
     folder = sources.policy.parent
     for index, variable in enumerate(entry.command_env):
         sources.variable(variable, (*where, "command_env", index))
-    # A script beside the policy is a part of it: a change reloads, and a confined agent cannot edit it.
-    for path in (folder / argument for argument in entry.value_command):
-        if path.is_relative_to(folder) and (version := stamp(path)):
+    # A script that it names is a part of the policy: a change reloads, and a confined agent cannot edit it.
+    program, *arguments = entry.value_command
+    for path in (folder / word for word in [program] * _is_script(program, folder) + arguments):
+        if version := stamp(path):
             sources.files.setdefault(path, version)
     return Command(
         tuple(entry.value_command),

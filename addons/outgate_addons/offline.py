@@ -11,6 +11,7 @@ from outgate_addons.checks import Checks
 from outgate_addons.exchange.accounts import LONG_MESSAGE
 from outgate_addons.exchange.caller import Caller
 from outgate_addons.exchange.flows import make_response
+from outgate_addons.exchange.head import HTTP11
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.ports import GuardedTask, Ports
 from outgate_policies.checks.decide import weigh
@@ -133,7 +134,7 @@ class Offline:
         if response:
             # A recorder may leave out a handshake's headers, or have been behind a proxy of its own.
             status = 204 if response.status in (101, 407) else response.status
-            flow.response = make_response(status, b"", list(response.headers.fields))
+            flow.response = make_response(status, b"", HTTP11, response.headers.fields)
             await self._checks.responseheaders(flow)
             await self._checks.response_body(flow, body)
 

@@ -15,21 +15,17 @@ import atheris
 import h2.config
 import h2.connection
 import h11
-from mitmproxy import connection
-from mitmproxy.net.http.http1 import assemble_request_head
-from mitmproxy.proxy import events
-from mitmproxy.proxy.context import Context
+
+sys.path.insert(0, str(Path(__file__).parents[2]))
 
 with atheris.instrument_imports(include=["outgate_addons"]):
     from outgate_addons.engine.wire import http1, http2
     from outgate_addons.engine.wire.call import for_http1
-    from outgate_addons.engine.wire.link import make_options
-    from outgate_addons.engine.wire.messages import HeadReceived, make_request
     from outgate_addons.exchange import intake
-    from outgate_addons.exchange.head import HTTP11
     from outgate_addons.exchange.rewrite import outgoing
     from outgate_policies.model.limits import Limits
     from outgate_policies.model.scope import Scope
+    from tests.addons.raw import Wire
 
 LIMITS, SCOPE = Limits(header_bytes=400, url_bytes=200), Scope()
 TUNNELS = [None, intake.Tunnel(b"a.example:443", b"https", b"a.example"), intake.Tunnel(b"[::1]:80")]
@@ -42,13 +38,13 @@ SEEDS = [
 ]
 
 
-def heads(layer_type, *pieces):
-    client = connection.Client(peername=("", 0), sockname=("", 0))
-    layer = layer_type(Context(client, make_options(validate_inbound_headers=False)), 600)
-    arrivals = [events.Start(), *(events.DataReceived(client, piece) for piece in pieces if piece)]
-    commands = [command for event in arrivals for command in layer.handle_event(event)]
-    layer.unread()
-    return [command.head for command in commands if isinstance(command, HeadReceived)]
+def heads(codec_type, *pieces):
+    codec = codec_type(wire := Wire(), wire.on_request, 600)
+    for piece in pieces:
+        if piece and not wire.closed:
+            codec.receive(piece)
+    codec.unread()
+    return [stream.head for stream in wire.streams.values()]
 
 
 def check(head):
@@ -61,7 +57,8 @@ def check(head):
         request = outgoing(request, SCOPE)
         authority, target = request.origin.authority.encode(), request.target
         fields = [(b"Host", authority), *for_http1(request.headers.fields)]
-        sent = assemble_request_head(make_request(request.method.encode(), target, HTTP11, fields))
+        http1.ToOrigin(wire := Wire()).send_request(1, request.method.encode(), target, fields)
+        sent = wire.written
         assert sent.count(b"\n") == sent.count(b"\r") == len(fields) + 2, sent
         origin = h11.Connection(h11.SERVER)
         # h11 is stricter than origins about these bytes, which cannot end a line or a message.

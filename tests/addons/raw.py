@@ -133,3 +133,35 @@ class Http2:
 
     def request(self, *arguments, **options):
         return self.response(self.queue(*arguments, **options))
+
+
+class Wire:
+    """A link for a codec with no socket. It keeps what is written, and a Received for each request."""
+
+    def __init__(self):
+        self.streams, self.written, self.closed, self.draining = {}, b"", False, False
+
+    def write(self, data):
+        self.written += data
+
+    def close(self):
+        self.closed = True
+
+    def on_request(self, stream_id, head=None):
+        self.streams[stream_id] = Received(stream_id, head)
+
+    flush_soon = regulate = lambda self: None
+
+
+class Received:
+    def __init__(self, stream_id, head):
+        self.id, self.head, self.reply, self.trailers = stream_id, head, None, []
+        self.body, self.ended, self.buffered = b"", False, 0
+
+    def receive(self, data):
+        self.body += data
+
+    def end(self):
+        self.ended = True
+
+    wake = lost = lambda self: None

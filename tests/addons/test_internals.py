@@ -11,28 +11,15 @@ from importlib.metadata import version
 
 import h2.connection
 import pytest
-from h11._readers import ChunkedReader
-from h11._receivebuffer import ReceiveBuffer
-from mitmproxy import connection, http
-from mitmproxy.proxy import events
-from mitmproxy.proxy.context import Context
-from mitmproxy.proxy.layers import modes, tls
+from mitmproxy import http
 from OpenSSL import SSL
 
 from outgate_addons.engine import websocket
-from outgate_addons.engine.wire import http1, http2, stock
-from outgate_addons.engine.wire.link import make_options
-from outgate_addons.engine.wire.messages import make_response
-from tests.addons.raw import Http2
+from outgate_addons.engine.wire import http2, stock
+from outgate_addons.exchange.flows import make_response
+from tests.addons.raw import Http2, Wire
 from tests.support import OUTGATE, clean_environment
 from tests.support.programs import ROOT
-
-
-def context():
-    client = connection.Client(peername=("", 0), sockname=("", 0))
-    context = Context(client, make_options(validate_inbound_headers=False))
-    modes.HttpProxy(context)
-    return context
 
 
 def test_mitmproxy_is_the_release_that_was_reviewed():
@@ -42,15 +29,12 @@ def test_mitmproxy_is_the_release_that_was_reviewed():
 @pytest.mark.parametrize(
     ("ours", "overrides"),
     [
-        (http1.FromClient, "read_headers read_body"),
-        (http1.ToOrigin, "read_headers"),
-        (http1._Chunked, "__call__"),
-        (http2.PacedConnection, "acknowledge_received_data _receive_goaway_frame _receive_settings_frame"),
-        (http2.PacedConnection, "MAX_CLOSED_STREAMS"),
-        (http2._ClientConnection, "receive_data _receive_frame"),
+        (
+            http2._Connection,
+            "_receive_frame _receive_goaway_frame _receive_settings_frame MAX_CLOSED_STREAMS",
+        ),
         (http2._Decoder, "decode"),
-        (http2.FromClient, "handle_h2_event protocol_error"),
-        (http2.ToOrigin, "handle_h2_event provisional_max_concurrency"),
+        (http2._PlainEncoder, "encode"),
         (stock._Http, "make_stream"),
         (stock._Stream, "_handle_event"),
         (stock._Dial, "connection_spec_matches"),
@@ -66,24 +50,12 @@ def test_each_override_overrides_something(ours, overrides):
 @pytest.mark.parametrize(
     ("make", "attributes"),
     [
-        (ReceiveBuffer, "_data maybe_extract_lines maybe_extract_at_most"),
-        (ChunkedReader, "_bytes_in_chunk"),
-        (lambda: http1.Http1Server(context()), "buf state wait stream_id request"),
-        (lambda: http1.Http1Client(context()), "buf state stream_id request response"),
-        (lambda: http2.Http2Server(context()), "h2_conn h2_conf streams"),
-        (lambda: http2.Http2Client(context()), "h2_conn streams our_stream_id their_stream_id stream_queue"),
-        (
-            lambda: http2.Http2Server(context()).h2_conn,
-            "stream_buffers stream_trailers max_inbound_frame_size decoder highest_inbound_stream_id",
-        ),
+        (h2.connection.H2Connection, "max_inbound_frame_size decoder encoder highest_inbound_stream_id"),
         (lambda: h2.connection.H2Connection().incoming_buffer, "_data"),
         (lambda: h2.connection.H2Connection().decoder, "max_header_list_size"),
-        (
-            lambda: tls.ClientTLSLayer(context()),
-            "child_layer recv_buffer client_hello_parsed tls_interact send_data",
-        ),
         (lambda: SSL.Connection(SSL.Context(SSL.TLS_METHOD)), "_ssl"),
         (lambda: SSL._lib, "SSL_get0_param X509_VERIFY_PARAM_set1_host X509_VERIFY_PARAM_set1_ip"),
+        (lambda: SSL._lib, "SSL_get_verify_result X509_verify_cert_error_string"),
     ],
 )
 def test_each_attribute_that_is_read_or_set_exists(make, attributes):
@@ -93,15 +65,15 @@ def test_each_attribute_that_is_read_or_set_exists(make, attributes):
 
 
 def test_the_first_settings_grant_a_small_window():
-    layer, peer = http2.FromClient(context(), 1000), h2.connection.H2Connection()
+    codec, peer = http2.FromClient(wire := Wire(), print, 1000), h2.connection.H2Connection()
     peer.initiate_connection()
 
-    for command in layer.handle_event(events.Start()):
-        peer.receive_data(command.data)
+    codec.flush()
+    peer.receive_data(wire.written)
 
     assert peer.remote_settings.initial_window_size == 256 * 1024
     assert peer.remote_settings.max_concurrent_streams == 100
-    assert peer.remote_settings.max_header_list_size == layer.h2_conn.decoder.max_header_list_size == 2000
+    assert peer.remote_settings.max_header_list_size == codec.h2.decoder.max_header_list_size == 2000
 
 
 def test_only_the_engines_own_messages_skip_mitmproxys_type_checks():
@@ -133,14 +105,13 @@ def test_only_the_wire_imports_mitmproxys_internals():
 
 
 def test_unknown_settings_are_not_kept():
-    layer, peer = http2.FromClient(context(), 1000), h2.connection.H2Connection()
+    codec, peer = http2.FromClient(Wire(), print, 1000), h2.connection.H2Connection()
     peer.initiate_connection()
     peer.update_settings(dict.fromkeys(range(100, 200), 1))
 
-    for event in (events.Start(), events.DataReceived(layer.conn, peer.data_to_send())):
-        list(layer.handle_event(event))
+    codec.receive(peer.data_to_send())
 
-    assert max(layer.h2_conn.remote_settings) < 100
+    assert max(codec.h2.remote_settings) < 100
 
 
 def test_none_of_mitmproxys_addons_or_its_master_is_loaded():
@@ -149,7 +120,7 @@ def test_none_of_mitmproxys_addons_or_its_master_is_loaded():
         [sys.executable, "-c", script], text=True, env=clean_environment()
     ).split()
 
-    assert "mitmproxy.proxy.layers.http" in loaded
+    assert "mitmproxy.http" in loaded
     assert not [name for name in loaded if name.startswith(("mitmproxy.master", "mitmproxy.addons."))]
 
 

@@ -29,6 +29,7 @@ from outgate_policies.model.origins import Address
 
 type _Hook = Callable[[http.HTTPFlow], Awaitable[None]]
 
+_HOOKS = ("requestheaders", "request", "responseheaders", "response", "websocket_message")
 _CHUNK_BYTES = 256 * 1024
 
 
@@ -47,6 +48,9 @@ class Checks:
             Addresses(ports),
             credentials,
         )
+        self._hooks: dict[str, list[_Hook]] = {
+            name: [getattr(addon, name) for addon in self.addons if hasattr(addon, name)] for name in _HOOKS
+        }
         self._judges = (self.tasks.request, leaks.request, allowlist.weigh)
         self._body_readers = (credentials, leaks)
 
@@ -62,9 +66,9 @@ class Checks:
     async def request(self, flow: http.HTTPFlow) -> None:
         """Raises if it is refused. If it sets `flow.response`, that is the answer, and nothing is sent."""
         exchange = Exchange.of(flow)
-        for addon in self.addons:
-            await addon.request(flow)  # type: ignore[attr-defined]
-            exchange.stamps.add(addon)
+        for hook in self._hooks["request"]:
+            await hook(flow)
+            exchange.stamps += 1
         exchange.require()
         if flow.response and not exchange.ruling:
             exchange.scan = exchange.outgoing = None
@@ -75,15 +79,16 @@ class Checks:
         exchange = Exchange.of(flow)
         request, exchange.address = exchange.outgoing, address
         exchange.require()
-        if request is None or not exchange.stamps.issuperset(self.addons):
+        if request is None or exchange.stamps < len(self.addons):
             raise RuntimeError("a request was about to leave unchecked")
         await exchange.commit()
         watch = exchange.task.watch
         exchange.visit = watch.visit(exchange.request, address)
         if watch.needs_whole_answer(exchange.visit):
             request = unconditional(request)
-        # A response may stream for hours, and the body is no longer needed.
-        exchange.request, exchange.outgoing = replace(exchange.request, body=b""), None
+        exchange.outgoing = None
+        if exchange.request.body:  # no longer needed, and a response may stream for hours
+            exchange.request = replace(exchange.request, body=b"")
         return outgoing(request, exchange.task.scope)
 
     async def responseheaders(self, flow: http.HTTPFlow) -> None:
@@ -132,7 +137,5 @@ class Checks:
         return trial
 
     async def _run(self, name: str, flow: http.HTTPFlow, *, inward: bool = False) -> None:
-        for addon in reversed(self.addons) if inward else self.addons:
-            hook: _Hook | None = getattr(addon, name, None)
-            if hook:
-                await hook(flow)
+        for hook in reversed(self._hooks[name]) if inward else self._hooks[name]:
+            await hook(flow)

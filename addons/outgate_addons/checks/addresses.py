@@ -6,6 +6,7 @@ from ipaddress import ip_address
 
 from mitmproxy import http
 
+from outgate_addons.exchange.deadline import within
 from outgate_addons.exchange.faults import Refused
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.ports import DnsFailure, Ports
@@ -48,8 +49,8 @@ class Addresses:
         if resolver is None or is_for_parent:
             return ()
         try:
-            async with asyncio.timeout(limits.dns_seconds + limits.decision_seconds):
-                addresses = tuple(await resolver.resolve(origin.host))
+            seconds = limits.dns_seconds + limits.decision_seconds
+            addresses = tuple(await within(seconds, resolver.resolve(origin.host)))
         except DnsFailure as failure:
             raise Refused(Reason.DNS_FAILURE, str(failure), 504 if failure.timed_out else None) from None
         if not addresses:

@@ -1,6 +1,5 @@
 """Scans what a task sends, and remembers what it reads before it may have it."""
 
-import asyncio
 import secrets
 import time
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from typing import cast
 from mitmproxy import http
 
 from outgate_addons.exchange.accounts import NO_ROOM
+from outgate_addons.exchange.deadline import within
 from outgate_addons.exchange.faults import Refused, objection_to
 from outgate_addons.exchange.flows import answer_of, message_in, request_in, response_in
 from outgate_addons.exchange.rewrite import uncached
@@ -55,8 +55,8 @@ class Leaks:
             raise Refused.of(NO_ROOM)
         if last:
             if reader.held:
-                async with asyncio.timeout(exchange.limits.decision_seconds):
-                    await self._turns.in_thread(exchange.account, reader.open)
+                opening = self._turns.in_thread(exchange.account, reader.open)
+                await within(exchange.limits.decision_seconds, opening)
             await self._remember(exchange, reader.finish())
         # A document is read when it is whole, so its end waits until then.
         if last or not reader.held:
@@ -76,9 +76,8 @@ class Leaks:
 
     async def _judge(self, exchange: Exchange) -> None:
         started = time.perf_counter()
-        async with asyncio.timeout(exchange.limits.decision_seconds):
-            judging = self._judge_task if exchange.account.task else self._judge_stranger
-            exchange.verdict = await judging(exchange)
+        judging = self._judge_task if exchange.account.task else self._judge_stranger
+        exchange.verdict = await within(exchange.limits.decision_seconds, judging(exchange))
         exchange.scan_seconds = time.perf_counter() - started
 
     async def _judge_task(self, exchange: Exchange) -> Verdict:
@@ -128,16 +127,15 @@ class Leaks:
         try:
             for entry in entries:
                 if entry:
-                    async with asyncio.timeout(exchange.limits.decision_seconds):
-                        await exchange.task.record(entry)
-                        await _warn_if_nearly_full(exchange)
+                    await within(exchange.limits.decision_seconds, _record(exchange, entry))
                 began = await self._turns.give_way(began)
         except Unreadable:
             raise Refused(Reason.UPSTREAM_FAILURE, "The response's encoding cannot be undone.") from None
 
 
-async def _warn_if_nearly_full(exchange: Exchange) -> None:
+async def _record(exchange: Exchange, entry: bytes) -> None:
     account, task = exchange.account, exchange.task
+    await task.record(entry)
     was_warned = account.is_warned
     account.is_warned = task.watch.size > _NEARLY_FULL * exchange.limits.remembered_bytes
     if account.is_warned and not was_warned:

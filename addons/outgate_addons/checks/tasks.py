@@ -10,6 +10,7 @@ from mitmproxy import http
 
 from outgate_addons.exchange.accounts import Account, Bucket, Buffers, Peer
 from outgate_addons.exchange.caller import Caller
+from outgate_addons.exchange.deadline import within
 from outgate_addons.exchange.faults import Refused, objection_to
 from outgate_addons.exchange.flows import message_in
 from outgate_addons.exchange.state import Exchange
@@ -43,13 +44,13 @@ class Tasks:
             login = next((value for name, value in headers.fields if name.lower() == _LOGIN), None)
             caller.login = None
             try:
-                async with asyncio.timeout(exchange.limits.decision_seconds):
-                    caller.bind(self.account(await self._identify(caller, login)))
+                task = await within(exchange.limits.decision_seconds, self._identify(caller, login))
+                caller.bind(self.account(task))
             except (Refused, Unavailable) as error:
                 exchange.account = self.strangers
                 exchange.standing.append(objection_to(error))
                 return
-        headers.fields = tuple(f for f in headers.fields if f[1] != caller.login or f[0].lower() != _LOGIN)
+        headers.fields = tuple([f for f in headers.fields if f[1] != caller.login or f[0].lower() != _LOGIN])
         exchange.account = account = caller.account
         account.exchanges.add(exchange)
         flow.metadata["outgate_task"] = exchange.task.id
@@ -64,8 +65,7 @@ class Tasks:
         exchange = Exchange.of(flow)
         if task := exchange.account.task:
             try:
-                async with asyncio.timeout(exchange.limits.decision_seconds):
-                    await task.refresh()
+                await within(exchange.limits.decision_seconds, task.refresh())
             except Unavailable as error:  # scanned all the same: a canary must page while the store is away
                 exchange.standing.append(objection_to(error))
                 exchange.is_stale = True

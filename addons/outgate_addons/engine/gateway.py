@@ -10,7 +10,7 @@ from outgate_addons.engine.bodies import streamed
 from outgate_addons.engine.wire import Call, Incoming, Pool, Route, Trusts
 from outgate_addons.exchange.accounts import NO_ROOM
 from outgate_addons.exchange.faults import ClientGone, Refused
-from outgate_addons.exchange.flows import answer_of
+from outgate_addons.exchange.flows import answer_of, make_response
 from outgate_addons.exchange.rewrite import unframed
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.ports import GuardedTask
@@ -59,7 +59,7 @@ class Gateway:
             if incoming.head.body_size != 0 and not incoming.ended:
                 request, rest = streamed(self._checks, exchange, incoming, request, read)
             try:
-                flow.response = await call.send(request, _patience(exchange, call), rest)
+                reply = await call.send(request, _patience(exchange, call), rest)
             except Refused:
                 may_repeat = not exchange.approved and request.method in _REPEATABLE
                 if rest or not (call.unheard or (call.may_retry and may_repeat)):
@@ -67,7 +67,8 @@ class Gateway:
                 route = replace(route, http2=route.http2 and not call.wants_http1)
                 stale, call = call, await self._dial(exchange, route)
                 stale.release()
-                flow.response = await call.send(request, _patience(exchange, call))
+                reply = await call.send(request, _patience(exchange, call))
+            flow.response = make_response(*reply)
         except BaseException:
             call.release()
             raise
@@ -126,7 +127,8 @@ class Gateway:
         await _write(flow, incoming, body, last=True)
 
     async def _end(self, flow: http.HTTPFlow, call: Call) -> None:
-        answer_of(flow).trailers = http.Headers(call.trailers) if call.trailers else None
+        if call.trailers:
+            answer_of(flow).trailers = http.Headers(call.trailers)
         await self._checks.response(flow)
 
     def _task_changed(self, task: GuardedTask) -> None:

@@ -1,7 +1,7 @@
 """Between mitmproxy's flows, which addons work on, and the frozen messages that the policies judge."""
 
 import time
-from copy import copy
+from collections.abc import Iterable
 from dataclasses import replace
 
 from mitmproxy import http
@@ -9,53 +9,86 @@ from mitmproxy.websocket import WebSocketMessage
 
 from outgate_addons.exchange import intake
 from outgate_addons.exchange.caller import Caller
-from outgate_addons.exchange.head import HTTP11, Fields
+from outgate_addons.exchange.head import HTTP11
 from outgate_policies.model.messages import Headers, Request, Response
 
-type Line = tuple[str, str, str, int, str]
+type Line = tuple[bytes, bytes, str, int, bytes]
 
-_BLANK = http.Request("", 0, b"", b"", b"", b"", HTTP11, (), None, None, 0, 0)
+_REQUEST = http.Request("", 0, b"", b"", b"", b"", HTTP11, (), None, None, 0, 0)
+_RESPONSE = http.Response(HTTP11, 200, b"", (), None, None, 0, None)
+
+
+def _like[T](blank: T, **values: object) -> T:
+    """mitmproxy's constructors check the type of every field, which costs more than parsing the message."""
+    made = object.__new__(type(blank))
+    made.__dict__ = blank.__dict__ | values
+    return made
 
 
 def flow_for(request: Request, caller: Caller, version: bytes = HTTP11) -> http.HTTPFlow:
     origin, fields = request.origin, request.headers.fields
-    scheme, host, port = (origin.scheme, origin.host.strip("[]"), origin.port) if origin else ("", "", 0)
+    scheme, host, port = origin or ("", "", 0)
     if request.kind != "connect":
         fields = ((b"Host", request.host), *fields)
-    flow, now = http.HTTPFlow(caller.conn, caller.server, live=True), time.time()
-    # The constructor checks the type of every field, which costs more than the rest of this function.
-    flow.request = copy(_BLANK)
-    flow.request.data = data = copy(_BLANK.data)
-    data.method, data.path, data.http_version = (
-        request.method.encode("latin-1", "replace"),
-        request.target,
-        version,
+    flow = http.HTTPFlow(caller.conn, caller.server, live=True)
+    data = _like(
+        _REQUEST.data,
+        method=request.method.encode("latin-1", "replace"),
+        scheme=scheme.encode(),
+        host=host.strip("[]"),
+        port=port,
+        path=request.target,
+        http_version=version,
+        headers=_like(_REQUEST.headers, fields=fields),
+        content=request.body,
+        timestamp_start=flow.timestamp_created,
+        timestamp_end=flow.timestamp_created,
     )
-    data.scheme, data.host, data.port = scheme.encode(), host, port
-    data.headers, data.content = http.Headers(fields), request.body
-    data.timestamp_start = data.timestamp_end = now
+    flow.request = _like(_REQUEST, data=data)
     return flow
 
 
+def make_response(
+    status: int, reason: bytes, version: bytes, fields: Iterable[tuple[bytes, bytes]]
+) -> http.Response:
+    """A head alone. `Response.make` would add a length."""
+    data = _like(
+        _RESPONSE.data,
+        status_code=status,
+        reason=reason,
+        http_version=version,
+        headers=_like(_RESPONSE.headers, fields=tuple(fields)),
+        timestamp_start=time.time(),
+    )
+    return _like(_RESPONSE, data=data)
+
+
 def line_of(flow: http.HTTPFlow) -> Line:
-    request = flow.request
-    return request.method, request.scheme, request.host, request.port, request.path
+    data = flow.request.data
+    return data.method, data.scheme, data.host, data.port, data.path
 
 
 def request_in(flow: http.HTTPFlow, received: Request, line: Line) -> Request:
     """The request as other addons have left it. `received` and `line` are from before they had it."""
+    theirs = flow.request
     if line_of(flow) != line:
-        method, scheme, host, port, path = line_of(flow)
-        moved = Request.make(method, f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{path}")
+        url = f"{theirs.scheme}://{with_port(theirs.host, theirs.port)}{theirs.path}"
+        moved = Request.make(theirs.method, url)
         received = replace(moved, extras=received.extras, defect=received.defect or moved.defect)
-    fields = [f for f in flow.request.headers.fields if received.kind == "connect" or f[0].lower() != b"host"]
-    defect = received.defect or (intake.BAD_SYNTAX if intake.breaks_a_line(fields) else None)
-    return replace(received, headers=Headers(fields), body=flow.request.raw_content or b"", defect=defect)
+    fields = tuple(
+        [f for f in theirs.headers.fields if received.kind == "connect" or f[0].lower() != b"host"]
+    )
+    if fields != received.headers.fields:
+        received = replace(received, headers=Headers(fields))
+    if not received.defect and intake.breaks_a_line(fields):
+        received = replace(received, defect=intake.BAD_SYNTAX)
+    body = theirs.raw_content or b""
+    return received if body is received.body else replace(received, body=body)
 
 
-def make_response(status: int, reason: bytes, fields: Fields, version: bytes = HTTP11) -> http.Response:
-    """A head alone. `Response.make` would add a length."""
-    return http.Response(version, status, reason, tuple(fields), None, None, time.time(), None)
+def with_port(host: str, port: int) -> str:
+    """For a host as mitmproxy writes it, where an IPv6 address has no brackets."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def answer_of(flow: http.HTTPFlow) -> http.Response:
@@ -71,5 +104,5 @@ def message_in(flow: http.HTTPFlow) -> WebSocketMessage:
 
 
 def response_in(flow: http.HTTPFlow) -> Response:
-    answer = answer_of(flow)
+    answer = answer_of(flow).data
     return Response(answer.status_code, Headers(answer.headers.fields))

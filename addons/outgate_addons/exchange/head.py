@@ -1,6 +1,7 @@
 """What a client says before a body, as it came off the wire."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from outgate_policies.model.verdict import Objection
 
@@ -41,7 +42,7 @@ class Hello:
 
 
 def size_of(fields: Fields) -> int:
-    return sum([len(name) + len(value) + 4 for name, value in fields])
+    return sum(map(len, chain.from_iterable(fields))) + 4 * len(fields)
 
 
 def join_fields(fields: Fields) -> bytes:

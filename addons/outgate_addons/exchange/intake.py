@@ -4,16 +4,17 @@ Every byte of the head ends up somewhere in the Request, so that it is scanned e
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from outgate_addons.exchange.head import HTTP11, Fields, Head, join_fields, size_of
 from outgate_addons.exchange.rewrite import DOT_SEGMENT
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Headers, Request
-from outgate_policies.model.origins import InvalidUrl, Origin, Url, parse_url
+from outgate_policies.model.origins import InvalidUrl, Origin, Url, parse_url, url_at
 from outgate_policies.model.verdict import Objection, Reason
 
 type Extras = list[tuple[str, bytes]]
@@ -22,7 +23,7 @@ _METHOD = re.compile(rb"(?!(?i:connect)\Z)(?:HEAD|(?!(?i:head)\Z)[!#-'*+.0-9A-Z^
 _ABSOLUTE = re.compile(rb"(https?|wss?)://([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 _TARGET = re.compile(rb"/[^\x00-\x20\x7f#]*")
 _AUTHORITY = re.compile(rb"[^\x00-\x20\x7f/\\?#@]{1,300}")
-_LINE_BREAK = re.compile(rb"[\x00\r\n\v\f]")  # each ends a line for some parser
+_LINE_BREAKS = b"\0\r\n\v\f"  # each ends a line for some parser
 
 _LONG_URL = Objection(Reason.TOO_LARGE, "The URL is past limits.url_bytes.", 431)
 _NESTED = Objection(Reason.UNSUPPORTED_PROTOCOL, "A tunnel cannot hold another.")
@@ -84,8 +85,9 @@ def connect_request(authority: bytes, fields: Fields, extras: Extras) -> Request
     return Request("CONNECT", url, authority, b"", Headers(fields), kind="connect", extras=tuple(extras))
 
 
-def breaks_a_line(fields: Fields) -> bool:
-    return _LINE_BREAK.search(b"".join([b"".join(field) for field in fields])) is not None
+def breaks_a_line(fields: Iterable[tuple[bytes, bytes]]) -> bool:
+    joined = b"".join(chain.from_iterable(fields))
+    return len(joined.translate(None, _LINE_BREAKS)) != len(joined)
 
 
 def origin_of(scheme: bytes, authority: bytes) -> Origin | None:
@@ -170,7 +172,7 @@ def _url(origin: Origin | None, target: bytes) -> Url | None:
     if origin is None or not _TARGET.fullmatch(target):
         return None
     try:
-        return parse_url(f"{origin}{target.decode(errors='replace')}")
+        return url_at(origin, target.decode(errors="replace"))
     except InvalidUrl:
         return None
 

@@ -41,7 +41,7 @@ def _outgoing_target(request: Request) -> bytes:
 
 
 def _outgoing_fields(request: Request, scope: Scope) -> Fields:
-    dropped = _NOT_SENT | _named_by_connection(request.headers)
+    dropped = _with_named(_NOT_SENT, request.headers.get("connection"))
     if _is_anonymous(request, scope):
         dropped |= _IDENTITY
     fields = []
@@ -61,7 +61,7 @@ def _outgoing_fields(request: Request, scope: Scope) -> Fields:
 
 def returned_fields(request: Request, response: Response, scope: Scope) -> Fields:
     headers = response.headers
-    dropped = _NOT_RETURNED | (_named_by_connection(headers) - _DESCRIBE_THE_BODY)
+    dropped = _with_named(_NOT_RETURNED, headers.get("connection"), _DESCRIBE_THE_BODY)
     if _is_anonymous(request, scope):
         dropped |= {b"set-cookie"}
     fields = [field for field in headers.fields if field[0].lower() not in dropped]
@@ -82,18 +82,25 @@ def unframed(fields: Iterable[tuple[bytes, bytes]]) -> Fields:
 
 
 def uncached(fields: Iterable[tuple[bytes, bytes]]) -> Fields:
-    return [*(field for field in fields if field[0].lower() not in _CACHING), (b"Cache-Control", b"no-store")]
+    return [*[field for field in fields if field[0].lower() not in _CACHING], (b"Cache-Control", b"no-store")]
 
 
 def _is_anonymous(request: Request, scope: Scope) -> bool:
     return scope.drops_logins and request.origin not in scope.unscanned
 
 
-def _named_by_connection(headers: Headers) -> set[bytes]:
-    return {name.strip().encode("latin-1") for name in headers.get("connection").lower().split(",")}
+def _with_named(
+    dropped: frozenset[bytes], connection: str, kept: frozenset[bytes] = frozenset()
+) -> frozenset[bytes]:
+    """And the fields that a `Connection` header names."""
+    if connection in ("", "keep-alive"):
+        return dropped
+    return dropped | ({name.strip().encode("latin-1") for name in connection.lower().split(",")} - kept)
 
 
 def _readable_encodings(accepted: bytes) -> bytes:
+    if _READABLE.issuperset(accepted.split(b", ")):
+        return accepted
     offers = [
         offer for offer in accepted.split(b",") if offer.partition(b";")[0].strip().lower() in _READABLE
     ]

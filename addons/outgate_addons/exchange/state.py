@@ -13,6 +13,7 @@ from mitmproxy.websocket import WebSocketData, WebSocketMessage
 from outgate_addons.exchange import flows
 from outgate_addons.exchange.accounts import Account
 from outgate_addons.exchange.caller import Caller
+from outgate_addons.exchange.deadline import within
 from outgate_addons.exchange.faults import ClientGone, Interruption, Refused, objection_to
 from outgate_addons.exchange.head import Fields
 from outgate_addons.exchange.refusals import refusal
@@ -63,12 +64,12 @@ class Exchange:
 
     request: Request = _NOT_READ
     """As the client and the users' addons made it. It never holds a brokered credential."""
-    line: flows.Line = ("", "", "", 0, "")
+    line: flows.Line = (b"", b"", "", 0, b"")
     standing: list[Objection] = field(default_factory=list)
     """What is against it whatever it holds. It is scanned all the same."""
     verdict: Verdict = _NOT_JUDGED
-    stamps: set[object] = field(default_factory=set)
-    """The addons that have had it."""
+    stamps: int = 0
+    """How many addons have had it."""
 
     # What each addon leaves for those after it, and for the response.
     is_stale: bool = False
@@ -161,15 +162,7 @@ class Exchange:
 
     async def commit(self) -> None:
         """Note what the task is about to send and log the decision. If either fails, nothing is sent."""
-        async with asyncio.timeout(self.limits.decision_seconds):
-            if self.scan and self.scan.sent:
-                await self.task.record(self.scan.sent)
-            try:
-                await self.events.emit(self._event())
-            finally:
-                # A later event about this exchange must not count its findings again.
-                self.verdict = Verdict("allow", redacted=self.verdict.redacted)
-                self.scan, self._logged = None, True
+        await within(self.limits.decision_seconds, self._commit())
 
     async def guard(self, steps: Awaitable[object]) -> bool:
         """Run the steps. However they fail, the failure is logged, the client is told, and this is False."""
@@ -194,6 +187,16 @@ class Exchange:
         self.answer = self.farewell = None  # they may hold the flow, which must be free to go
         # mitmweb keeps its flows, and with them their exchanges.
         self.cleared, self.outgoing, self.echoes, self.reader = False, None, None, None
+
+    async def _commit(self) -> None:
+        if self.scan and self.scan.sent:
+            await self.task.record(self.scan.sent)
+        try:
+            await self.events.emit(self._event())
+        finally:
+            # A later event about this exchange must not count its findings again.
+            self.verdict = Verdict("allow", redacted=self.verdict.redacted)
+            self.scan, self._logged = None, True
 
     async def _run(self, steps: Awaitable[object]) -> None:
         try:
@@ -220,8 +223,7 @@ class Exchange:
             steps.insert(0, task.freeze())
         for step in steps:
             try:
-                async with asyncio.timeout(self.limits.decision_seconds):
-                    await step
+                await within(self.limits.decision_seconds, step)
             except Exception as error:
                 objection_to(error)  # the request is refused either way
         return event

@@ -18,7 +18,7 @@ from outgate_addons.exchange import intake
 from outgate_addons.exchange.accounts import LONG_BODY, LONG_MESSAGE, NO_ROOM
 from outgate_addons.exchange.caller import QUIET_TUNNEL_SECONDS, Caller
 from outgate_addons.exchange.faults import ClientGone, Refused
-from outgate_addons.exchange.flows import answer_of, message_in
+from outgate_addons.exchange.flows import answer_of, message_in, with_port
 from outgate_addons.exchange.head import Fields
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.stock.options import FORCED, problem_with
@@ -115,8 +115,7 @@ class StockHost:
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
         request, parent = flow.request, flow.server_conn.address
-        host = f"[{request.host}]" if ":" in request.host else request.host
-        request.authority = authority = f"{host}:{request.port}"
+        request.authority = authority = with_port(request.host, request.port)
         login = parent_login(parent.route.parent) if isinstance(parent, Cleared) else []
         request.headers = http.Headers([(b"Host", authority.encode()), *login])
 

@@ -27,7 +27,7 @@ def check_access(request: Request, scope: Scope) -> Objection | None:
         return denied
     if request.kind == "connect":
         # A tunnel shows its scheme, method and path only with the first request inside it.
-        either = (replace(url.origin, scheme=scheme) for scheme in ("https", "http"))
+        either = (url.origin._replace(scheme=scheme) for scheme in ("https", "http"))
         return None if any(map(scope.covers, either)) else _ORIGIN
     if scope.unscanned and url.origin in scope.unscanned:
         # A page that could reach it would have a channel that nothing reads.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_interface, ip_network
 
 from outgate_policies.model.origins import Address, Origin
@@ -96,6 +97,7 @@ class Grant:
         return not _is_link_local(address) and any(address in network for network in self.ranges)
 
 
+@lru_cache(maxsize=1024)
 def is_private(address: Address) -> bool:
     if address in _NAT64:
         address = _low_ipv4(address)

@@ -17,9 +17,12 @@ class Headers:
 
     def __init__(self, fields: Iterable[tuple[bytes, bytes]] = ()) -> None:
         self.fields = tuple(fields)
-        self._values: dict[str, list[str]] = {}
-        for name, value in self.fields:
-            self._values.setdefault(name.lower().decode("latin-1"), []).append(value.decode("latin-1"))
+        self._values = {name.lower().decode("latin-1"): value for name, value in self.fields}
+        if len(self._values) < len(self.fields):
+            repeated: dict[str, list[bytes]] = {}
+            for name, value in self.fields:
+                repeated.setdefault(name.lower().decode("latin-1"), []).append(value)
+            self._values = {name: b", ".join(values) for name, values in repeated.items()}
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, str]]) -> "Headers":
@@ -27,11 +30,13 @@ class Headers:
 
     def get(self, name: str) -> str:
         """Every value of the field joined by commas, or an empty string."""
-        values = self._values.get(name)
-        return ", ".join(values) if values else ""
+        return self._values.get(name, b"").decode("latin-1")
 
     def get_all(self, name: str) -> list[str]:
-        return self._values.get(name, [])
+        if name not in self._values:
+            return []
+        wanted = name.encode("latin-1")
+        return [value.decode("latin-1") for key, value in self.fields if key.lower() == wanted]
 
     def __contains__(self, name: str) -> bool:
         return name in self._values

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import NamedTuple
 
 import ada_url
 
@@ -12,14 +13,14 @@ type Address = IPv4Address | IPv6Address
 DEFAULT_PORTS = {"http": 80, "https": 443}
 _SCHEMES = {"http:": "http", "https:": "https", "ws:": "http", "wss:": "https"}
 _UP_TO_PATH = re.compile(r"\w{2,5}://[^/?#]{1,300}(?![^/?#])")
+_PLAIN_TARGET = re.compile(r"((?:/(?![.%])[\w~!$&()*+,;=:@.%-]*+)++)(\?[\w~!$&()*+,;=:@.%/?-]++)?", re.ASCII)
 
 
 class InvalidUrl(ValueError):
     """Not a URL that a browser would fetch over HTTP or a WebSocket."""
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(NamedTuple):
     scheme: str
     """`http` or `https`; WebSocket schemes are folded into these."""
     host: str
@@ -62,6 +63,13 @@ def parse_url(text: str, base: str | None = None) -> Url:
         raise InvalidUrl("not a valid HTTP or WebSocket URL") from None
     port = int(parts["port"] or DEFAULT_PORTS[scheme])
     return Url(Origin(scheme, parts["hostname"].removesuffix("."), port), parts["pathname"], parts["search"])
+
+
+def url_at(origin: Origin, target: str) -> Url:
+    """The URL for a path and query. Most are written just as parsing would leave them."""
+    if plain := _PLAIN_TARGET.fullmatch(target):
+        return Url(origin, plain[1], plain[2] or "")
+    return parse_url(f"{origin}{target}")
 
 
 def origin_of(text: str) -> Origin | None:

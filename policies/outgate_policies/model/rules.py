@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from ipaddress import IPv4Address, IPv6Address
+from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
-from publicsuffixlist import PublicSuffixList
+from publicsuffixlist import PSLFILE, PublicSuffixList, encode_idn
 
 from outgate_policies.model.origins import InvalidUrl, Origin, Url, parse_url
 
@@ -196,7 +197,10 @@ def is_listed_suffix(host: str) -> bool:
 
 @cache
 def _suffixes() -> PublicSuffixList:
-    return PublicSuffixList()
+    # The library would put all 10,000 rules through IDNA, which takes a fifth of a second.
+    rules = Path(PSLFILE).read_text("utf-8").splitlines()
+    encoded = [encode_idn(rule) for rule in rules if not (rule.isascii() or rule.startswith("//"))]
+    return PublicSuffixList(rules + encoded, accept_encoded_idn=False)
 
 
 def _split(text: str) -> tuple[str, str]:

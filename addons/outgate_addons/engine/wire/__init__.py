@@ -1,12 +1,13 @@
-"""All use of mitmproxy's internals. tests/addons/test_internals.py fails if one of them moves.
+"""TLS, HTTP/1 and HTTP/2, and all use of libraries' internals (see tests/addons/test_internals.py).
 
 mitmproxy's `Master` forwards a request unless a hook stops it, cannot wait inside a streamed body, and has
-no back-pressure over HTTP/2. So the engine embeds the layers below it: TLS, HTTP/1 and HTTP/2, one stack to a
-socket. A client's stack and an origin's are not connected. Bytes cross only when gateway.py carries them,
-so a hook that fails, hangs or is missing forwards nothing.
+no back-pressure over HTTP/2. So the engine runs its own connections. A client's and an origin's are never
+joined. Bytes cross only when gateway.py carries them, so a hook that fails, hangs or is missing forwards
+nothing.
 
-    link        runs one stack over one socket          stream      one message on a link, with back-pressure
-    http1/2     the layers, with limits added           tls         contexts and handshakes
+    link        one socket, its TLS and its codec       stream      one message on a link, with back-pressure
+    http1/2     the codecs: bytes to messages and back  framing     where an HTTP/1 body ends
+    tls         certificates and trust                  records     encrypting and decrypting
     client      a client's connection and its hooks     incoming    one request, and the answer to it
     upstream    a connection to an origin               call        one request to it, and its response
     pool        one task's connections                  stock       the layers under `mitmdump`

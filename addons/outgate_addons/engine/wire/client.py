@@ -5,25 +5,20 @@ import time
 from typing import Protocol
 
 from mitmproxy import connection
-from mitmproxy.proxy import commands, events
-from mitmproxy.proxy.context import Context
-from mitmproxy.proxy.layers import modes, tls
 
 from outgate_addons.engine.wire import http1, http2
-from outgate_addons.engine.wire.incoming import Incoming
-from outgate_addons.engine.wire.link import SLICE_BYTES, Link, Receiver, make_options
-from outgate_addons.engine.wire.messages import HeadReceived
+from outgate_addons.engine.wire.codec import Receiver
+from outgate_addons.engine.wire.incoming import FromClient, Incoming
+from outgate_addons.engine.wire.link import Link
+from outgate_addons.engine.wire.records import HANDSHAKE, Records, hello_in
 from outgate_addons.engine.wire.tls import Certificates, hello_of
 from outgate_addons.exchange.faults import FAULTS, log_fault
-from outgate_addons.exchange.head import Hello
+from outgate_addons.exchange.head import Head, Hello
 from outgate_policies.model.limits import Limits
 
-_TLS_HANDSHAKE = 0x16
 _HANDSHAKE_BYTES = 64 * 1024
 # HTTP/2 allows 100 at once, but a stream that the client resets stops counting there before its scan is done.
 _UNFINISHED_STREAMS = 500
-# Requests are validated after the scan instead, so that a malformed one still gives up its canary.
-_OPTIONS = make_options(validate_inbound_headers=False)
 
 
 class Hooks(Protocol):
@@ -45,20 +40,24 @@ class Hooks(Protocol):
 
 
 class ClientLink(Link):
+    http: FromClient | None
+
     def __init__(self, hooks: Hooks, certificates: Certificates) -> None:
         self.client = connection.Client(peername=("", 0), sockname=("", 0), timestamp_start=time.time())
-        super().__init__(self.client)
+        super().__init__()
         self.address = ""
         self._hooks = hooks
         self._certificates = certificates
-        self._host = ""
+        self._hello = b""
+        """The start of a TLS handshake, until its first message is whole."""
         self._handshake_bytes = 0
         self._head_started = False
-        self._serving: set[asyncio.Task[None]] = set()
+        self._serving: dict[Incoming, asyncio.Task[None]] = {}
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self.client.peername = transport.get_extra_info("peername") or ("", 0)
+        self.client.state = connection.ConnectionState.OPEN
         self.address = self.client.peername[0]
         try:
             self._start_http1()
@@ -68,31 +67,12 @@ class ClientLink(Link):
             log_fault(error)
             self.abort()
 
-    def data_received(self, data: bytes) -> None:
-        if self.http is None and not self.closed:
-            if self.tls is None and data[0] != _TLS_HANDSHAKE:
-                self._start_http1()
-            elif self.tls is None:
-                context = Context(self.client, _OPTIONS)
-                modes.HttpProxy(context)  # the TLS layer looks at the layer above it
-                self.start_tls(tls.ClientTLSLayer(context))
-        super().data_received(data)
-        if self.closed or self.streams:
-            return
-        if self.http is None:
-            self._handshake_bytes += len(data)
-            if self._handshake_bytes > _HANDSHAKE_BYTES:
-                self.abort()
-        elif isinstance(self.http, http1.FromClient) and self.http.buf and not self._head_started:
-            self._head_started = True
-            self.expire_in(self._hooks.limits.request_seconds, self._head_overdue)
-
     def open_tunnel(self, incoming: Incoming) -> None:
         """Accept a CONNECT. Nothing is dialled."""
         incoming.become_tunnel()
-        early = self.http.unread().lstrip(b"\r\n") if isinstance(self.http, http1.FromClient) else b""
+        early = incoming.codec.unread().lstrip(b"\r\n")
         self.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-        self._flush()
+        self.flush()
         self.remove(incoming)
         self.http = None
         self.expire_in(self._hooks.limits.request_seconds)
@@ -104,26 +84,40 @@ class ClientLink(Link):
         self.draining = True
         self._settle()
 
-    def congested(self, stream_id: int) -> bool:
-        held = isinstance(self.http, http2.FromClient) and self.http.h2_conn.unsent(stream_id)
-        return not self.closed and (held or super().congested(stream_id))
-
-    def invite(self, stream_id: int, read_so_far: int) -> None:
-        if isinstance(self.http, http2.FromClient):
-            self.http.h2_conn.invite(stream_id, read_so_far)
-            self.write(self.http.h2_conn.data_to_send())
-        else:
-            self.regulate()
-
     def remove(self, stream: Receiver) -> None:
-        if self.streams.get(stream.id) is not stream:
+        if self.streams.get(stream.id) is stream:
+            super().remove(stream)
+            self._settle()
+
+    def _receive(self, data: bytes) -> None:
+        if self.http is None:
+            self._handshake_bytes += len(data)
+            if not (self.tls or self._hello) and data[0] != HANDSHAKE:
+                self._start_http1()
+            elif not self.tls:
+                data = self._greet(data)
+        super()._receive(data)
+        if self.closed or self.streams:
             return
-        super().remove(stream)
-        if isinstance(self.http, http2.FromClient):
-            self.http.forget(stream.id)
-            if isinstance(stream, Incoming) and not stream.ended:
-                self.invite(stream.id, 0)
-        self._settle()
+        if self.http is None and self._handshake_bytes > _HANDSHAKE_BYTES:
+            self.abort()
+        elif isinstance(self.http, http1.FromClient) and self.http.buffer and not self._head_started:
+            self._head_started = True
+            self.expire_in(self._hooks.limits.request_seconds, self._head_overdue)
+
+    def _greet(self, data: bytes) -> bytes:
+        """Starts TLS once the client has named its host, and then gives all that it has sent."""
+        self._hello += data
+        try:
+            hello = hello_in(self._hello)
+        except ValueError:
+            self.close()
+            return b""
+        if hello is None:
+            return b""
+        data, self._hello, self.client.sni = self._hello, b"", hello.sni
+        self.tls = Records(self._certificates.accept(self._hooks.tls_clienthello(hello_of(hello))))
+        return data
 
     def _settle(self) -> None:
         if self.streams or self.closed:
@@ -136,38 +130,29 @@ class ClientLink(Link):
 
     def _head_overdue(self) -> None:
         if isinstance(self.http, http1.FromClient):
-            self.http.overdue = True
-            self.send(events.DataReceived(self.conn, b""))
+            self.http.give_up_on_head()
         if not self.streams:
             self.close()
 
     def _start_http1(self) -> None:
-        self.start_http(http1.FromClient(Context(self.client, _OPTIONS), self._head_bytes))
+        self.http = http1.FromClient(self, self._begin, self._head_bytes)
 
     @property
     def _head_bytes(self) -> int:
         return self._hooks.limits.header_bytes + self._hooks.limits.url_bytes
 
-    def _secured(self) -> None:
-        if self.conn.alpn == b"h2":
-            self.start_http(http2.FromClient(Context(self.client, _OPTIONS), self._head_bytes))
-        else:
-            self._start_http1()
+    def _secured(self, protocol: bytes) -> None:
+        self.client.tls, self.client.alpn, self.client.timestamp_tls_setup = True, protocol, time.time()
+        codec = http2.FromClient if protocol == b"h2" else http1.FromClient
+        self.http = codec(self, self._begin, self._head_bytes)
 
-    def _command(self, command: commands.Command) -> None:
-        if self.closed or len(self.streams) >= _UNFINISHED_STREAMS:
-            self.abort()
-        elif isinstance(command, HeadReceived):
-            incoming = self.streams[command.stream_id] = Incoming(self, command.stream_id, command.head)
-            self.expire_in(None)
-            # Not `create_task`: mitmdump's loop would start it at once, inside the layer that is running.
-            task = asyncio.Task(self._serve(incoming), loop=self.loop)
-            self._serving.add(task)
-            task.add_done_callback(self._serving.discard)
-        elif isinstance(command, tls.TlsClienthelloHook):
-            self._host = self._hooks.tls_clienthello(hello_of(command.data.client_hello))
-        elif isinstance(command, tls.TlsStartClientHook):
-            command.data.ssl_conn = self._certificates.accept(self._host)
+    def _begin(self, stream_id: int, head: Head) -> None:
+        if self.closed or self.http is None or len(self.streams) >= _UNFINISHED_STREAMS:
+            return self.abort()
+        incoming = self.streams[stream_id] = Incoming(self, self.http, stream_id, head)
+        self.expire_in(None)
+        # Not `create_task`: mitmdump's loop would start it at once, inside the codec that is running.
+        self._serving[incoming] = asyncio.Task(self._serve(incoming), loop=self.loop)
 
     async def _serve(self, incoming: Incoming) -> None:
         try:
@@ -181,6 +166,7 @@ class ClientLink(Link):
             log_fault(error)
             self.abort()
         finally:
+            del self._serving[incoming]
             incoming.release()
 
     async def _let_drain(self, incoming: Incoming) -> None:
@@ -192,18 +178,9 @@ class ClientLink(Link):
             except Exception:
                 pass  # the stream's own failure, which is for the hook to report
 
-    def _backlog(self) -> bool:
-        if not isinstance(self.http, http1.FromClient):
-            return False
-        pipelined = self.http.state == self.http.wait and len(self.http.buf) > self.http.head_bytes
-        return pipelined or any(stream.buffered > SLICE_BYTES for stream in self.streams.values())
-
     def _ended(self) -> None:
-        unread = b""
-        if isinstance(self.http, http1.FromClient | http2.FromClient):
-            unread = self.http.unread()
-        elif isinstance(self.tls, tls.ClientTLSLayer) and not self.tls.client_hello_parsed:
-            unread = bytes(self.tls.recv_buffer)
+        self.client.state = connection.ConnectionState.CLOSED
+        unread = self.http.unread() if self.http else self._hello
         try:
             self._hooks.client_disconnected(unread)
         except FAULTS as error:

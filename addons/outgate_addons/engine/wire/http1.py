@@ -1,127 +1,257 @@
-"""mitmproxy's HTTP/1 layers, with a cap on heads, and with trailers and interim responses handled."""
+"""HTTP/1: strict with a client, whose broken request is still passed on to the scan; lenient with an origin.
+
+A connection carries one exchange at a time. The next begins only when both messages of the last have ended.
+"""
 
 import re
 
-import h11
-from h11._readers import ChunkedReader
-from h11._receivebuffer import ReceiveBuffer
-from mitmproxy import http
-from mitmproxy.net.http import http1
-from mitmproxy.proxy import commands, events
-from mitmproxy.proxy.context import Context
-from mitmproxy.proxy.layer import CommandGenerator
-from mitmproxy.proxy.layers.http import (
-    ErrorCode,
-    Http1Client,
-    Http1Server,
-    ReceiveHttp,
-    RequestEndOfMessage,
-    ResponseHeaders,
-    ResponseProtocolError,
+from outgate_addons.engine.wire.codec import RESPONSE_HEAD_BYTES, SLICE_BYTES, Codec, OnRequest, Reply, Wire
+from outgate_addons.engine.wire.framing import (
+    BAD_FRAMING,
+    TOKEN,
+    UNSTATED,
+    Body,
+    Chunked,
+    Sized,
+    UntilClose,
+    cut_from,
+    stated_size,
 )
-from mitmproxy.proxy.layers.http._http1 import TBodyReader, make_body_reader
-
-from outgate_addons.engine.wire.messages import HeadReceived, body_size, make_request, make_response
 from outgate_addons.exchange.head import HTTP11, Fields, Head
 from outgate_policies.model.verdict import Objection, Reason
 
-RESPONSE_HEAD_BYTES = 256 * 1024  # what Chromium accepts
+_BLANK_LINES = re.compile(rb"(?:\r?\n)++")
+_HEAD_END = re.compile(rb"\n\r?\n")
 _MAY_BE_HTTP = re.compile(rb"\r?\Z|[!#-'*+.0-9A-Z^-z|~-]+(?:\Z| [^\n]*(?:\Z| HTTP/1\.[01]\r?\n))")
-
 _STATUS_LINE = re.compile(rb"(HTTP/1\.[01]) +([1-9]\d\d)(?: +([^\r]*))?\s*")
-_NAME = re.compile(rb"[!#-'*+.0-9A-Z^-z|~-]+")
-_CHUNK_EXTENSION = re.compile(rb"[\r\n]*[0-9a-fA-F]+;(.*)\r\n")
-_NOTED_BYTES, _NOTED_LINES = 4096, 64
+_CHUNKED = (b"Transfer-Encoding", b"chunked")
+_WITHOUT_BODY = (101, 204, 304)
 
 NOT_HTTP = Objection(Reason.UNSUPPORTED_PROTOCOL, "Only HTTP, HTTPS and WebSockets pass.")
-BAD_FRAMING = Objection(Reason.UNSUPPORTED_PROTOCOL, "A header name or the request's framing is invalid.")
 HEAD_TOO_LARGE = Objection(Reason.TOO_LARGE, "The head is past limits.header_bytes or limits.url_bytes.", 431)
 HEAD_TOO_SLOW = Objection(Reason.RATE_LIMITED, "The head took longer than limits.request_seconds.")
 
 
-class _Chunked(ChunkedReader):
-    """Bounds what lies between chunks, and sets it aside for the scan. mitmproxy raises on trailers."""
+class _Http1(Codec):
+    def __init__(self, wire: Wire) -> None:
+        super().__init__(wire)
+        self.buffer = bytearray()
+        self._id = 0
+        self._searched = 0
+        self._wants_head = False
+        self._body: Body | None = None
+        self._is_received = self._is_sent = False
+        self._sends_chunks = self._is_last = False
 
-    def __init__(self, trailers: Fields) -> None:
-        super().__init__()
-        self._trailers = trailers
+    def receive(self, data: bytes) -> None:
+        self.buffer += data
+        if self._wants_head:
+            self._read_head()
+        if self._body:
+            self._read_body(self._body)
 
-    def __call__(self, buf: ReceiveBuffer) -> h11.Data | h11.EndOfMessage | None:
-        between = b"" if self._bytes_in_chunk else bytes(buf._data[:_NOTED_BYTES])
-        try:
-            event = super().__call__(buf)
-        except h11.ProtocolError:
-            self._trailers.append((b"chunk", between))  # h11 has eaten the line that it rejects
-            raise
-        if (extension := _CHUNK_EXTENSION.match(between)) and len(self._trailers) < _NOTED_LINES:
-            self._trailers.append((b"chunk", extension[1]))
-        if event is None and len(buf) > RESPONSE_HEAD_BYTES:
-            raise h11.RemoteProtocolError("endless chunk header or trailer")
-        if isinstance(event, h11.EndOfMessage):
-            self._trailers += event.headers.raw_items()
-            return h11.EndOfMessage()
-        return event
-
-
-def _body_reader(size: int | None, trailers: Fields) -> TBodyReader:
-    return _Chunked(trailers) if size is None else make_body_reader(size)
-
-
-class FromClient(Http1Server):
-    """Passes every head on, even a broken one: what was read must be scanned before it is refused."""
-
-    def __init__(self, context: Context, head_bytes: int) -> None:
-        super().__init__(context)
-        self.head_bytes = head_bytes
-        self.overdue = False
+    def end_of_input(self) -> None:
+        if isinstance(self._body, UntilClose) and (stream := self.wire.streams.get(self._id)):
+            stream.end()
 
     def unread(self) -> bytes:
-        """Take what is buffered and not yet parsed."""
-        return bytes(self.buf.maybe_extract_at_most(len(self.buf)) or b"")
+        self._searched = 0
+        return cut_from(self.buffer, len(self.buffer))
 
-    def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
-        if isinstance(event, events.ConnectionClosed):
-            yield commands.CloseConnection(self.conn)
-            return
-        while (lines := self.buf.maybe_extract_lines()) == []:
-            pass  # blank lines between requests
-        if lines:
-            head = _split([bytes(line) for line in lines])
-        elif len(self.buf) > self.head_bytes or (self.overdue and self.buf):
-            head = _split(self.unread().splitlines())
-            head.defect = HEAD_TOO_SLOW if self.overdue else HEAD_TOO_LARGE
-        elif not _MAY_BE_HTTP.match(self.buf._data[:1024]):
-            head = Head(b"", b"", HTTP11, [], defect=NOT_HTTP, raw=self.unread())
-        else:
-            return
+    def send_data(self, stream_id: int, data: bytes) -> None:
+        self.wire.write(b"%x\r\n%b\r\n" % (len(data), data) if self._sends_chunks else data)
 
-        self._head = head
-        self.request = make_request(head.method, head.target, head.version, head.fields)
+    def send_end(self, stream_id: int, trailers: Fields | None = None) -> None:
+        if self._sends_chunks:
+            self.wire.write(b"0\r\n\r\n")
+        self._is_sent = True
+        self._settle()
+
+    def cut(self, stream_id: int) -> None:
+        self.wire.close()
+
+    def invite(self, stream_id: int, read_so_far: int) -> None:
+        self.wire.regulate()
+
+    @property
+    def is_outrun(self) -> bool:
+        return any(stream.buffered > SLICE_BYTES for stream in self.wire.streams.values())
+
+    def _lines(self) -> list[bytes] | None:
+        """The lines of the next head, once all of it is here."""
+        if blank := _BLANK_LINES.match(self.buffer):
+            del self.buffer[: blank.end()]
+        if not (end := _HEAD_END.search(self.buffer, self._searched)):
+            self._searched = max(len(self.buffer) - 2, 0)
+            return None
+        self._searched = 0
+        return cut_from(self.buffer, end.end()).replace(b"\r\n", b"\n").split(b"\n")[:-2]
+
+    def _read_body(self, body: Body) -> None:
+        stream, parts, is_broken = self.wire.streams.get(self._id), [], False
         try:
-            size = body_size(self.request)
-            head.body_size = 0 if size == -1 else size
+            for part in body.take(self.buffer) if self.buffer else ():
+                parts.append(part)
         except ValueError:
-            head.defect = head.defect or BAD_FRAMING
-        if head.defect:
-            # Where this request ends is unknown, so nothing after it is parsed.
-            head.body_size, head.raw = 0, head.raw + self.unread()
-            self.state = self.wait
-            yield HeadReceived(self.stream_id, head)
-            return
-        yield HeadReceived(self.stream_id, head)
-        self.body_reader = _body_reader(head.body_size, head.trailers)
-        self.state = self.read_body
-        yield from self.state(event)
+            is_broken = True
+        if stream and (data := b"".join(parts)):
+            stream.receive(data)
+        if is_broken:
+            self._body = None
+            self._break_off()
+        elif body.is_done:
+            self._body, self._is_received = None, True
+            if stream:
+                stream.end()
+            self._settle()
 
-    def read_body(self, event: events.Event) -> CommandGenerator[None]:
-        for command in super().read_body(event):
-            if isinstance(command, commands.CloseConnection) and isinstance(event, events.DataReceived):
-                # A broken chunk. mitmproxy would hang up without saying why.
-                self._head.defect, self._head.raw = BAD_FRAMING, self.unread()
-                self.state = self.wait
-                yield ReceiveHttp(RequestEndOfMessage(self.stream_id))
-                return
-            yield command
+    def _send_head(self, line: bytes, fields: Fields) -> None:
+        self.wire.write(b"\r\n".join([line, *map(b": ".join, fields), b"\r\n"]))
+
+    def _settle(self) -> None:
+        if self._is_received and self._is_sent:
+            self._is_received = self._is_sent = False
+            if self._is_last:
+                self.wire.close()
+            else:
+                self._next()
+
+    def _read_head(self) -> None:
+        raise NotImplementedError
+
+    def _break_off(self) -> None:
+        raise NotImplementedError
+
+    def _next(self) -> None:
+        """The connection is free for another exchange."""
+
+
+class FromClient(_Http1):
+    _head: Head
+
+    def __init__(self, wire: Wire, on_request: OnRequest, head_bytes: int) -> None:
+        super().__init__(wire)
+        self._on_request = on_request
+        self._head_bytes = head_bytes
+        self._wants_head = True
+
+    @property
+    def is_outrun(self) -> bool:
+        is_waiting = not (self._wants_head or self._body)
+        return (is_waiting and len(self.buffer) > self._head_bytes) or super().is_outrun
+
+    def give_up_on_head(self) -> None:
+        if self._wants_head and self.buffer:
+            self._begin(self._unfinished(HEAD_TOO_SLOW))
+
+    def invite_body(self, stream_id: int) -> None:
+        if self._head.version == HTTP11:
+            self.wire.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+    def send_reply(self, stream_id: int, status: int, reason: bytes, fields: Fields) -> None:
+        head = self._head
+        # An unread body would be taken for the next request.
+        self._is_last = (
+            not self._is_received
+            or head.version != HTTP11
+            or self.wire.draining
+            or b"close" in _tokens(head.fields, b"connection")
+        )
+        is_sized = status in _WITHOUT_BODY or b"content-length" in [name.lower() for name, _ in fields]
+        is_chunked = not is_sized and head.version == HTTP11
+        self._sends_chunks = is_chunked and head.method != b"HEAD"
+        framing = [(b"Connection", b"close")] * (self._is_last and status != 101) + [_CHUNKED] * is_chunked
+        self._send_head(b"HTTP/1.1 %d %b" % (status, reason), fields + framing)
+
+    def send_end(self, stream_id: int, trailers: Fields | None = None) -> None:
+        self._is_received = True  # or else `send_reply` has made this exchange the last
+        super().send_end(stream_id)
+
+    def switch(self) -> None:
+        """From here on, the stream carries a WebSocket's frames."""
+        self._body = UntilClose()
+        self.receive(self.unread().lstrip(b"\r\n"))
+
+    def _read_head(self) -> None:
+        if lines := self._lines():
+            self._begin(_split(lines))
+        elif len(self.buffer) > self._head_bytes:
+            self._begin(self._unfinished(HEAD_TOO_LARGE))
+        elif not _MAY_BE_HTTP.match(self.buffer[:1024]):
+            self._begin(Head(b"", b"", HTTP11, [], defect=NOT_HTTP))
+
+    def _unfinished(self, defect: Objection) -> Head:
+        head = _split(self.unread().splitlines())
+        head.defect = defect
+        return head
+
+    def _begin(self, head: Head) -> None:
+        self._id, self._head, self._wants_head = self._id + 1, head, False
+        try:
+            size = stated_size(head.fields, head.version)
+        except ValueError:
+            size, head.defect = 0, head.defect or BAD_FRAMING
+        if head.defect:
+            head.raw += self.unread()  # where this request ends is unknown, so nothing after it is parsed
+        else:
+            head.body_size = 0 if size == UNSTATED else size
+            self._body = Chunked(head.trailers) if head.body_size is None else Sized(head.body_size)
+        self._on_request(self._id, head)
+
+    def _break_off(self) -> None:
+        self._head.defect, self._head.raw = BAD_FRAMING, self.unread()
+        if stream := self.wire.streams.get(self._id):
+            stream.end()
+
+    def _next(self) -> None:
+        self._wants_head = True
+        if self.buffer:
+            self.receive(b"")
+
+
+class ToOrigin(_Http1):
+    _method = b""
+
+    def send_request(self, stream_id: int, method: bytes, target: bytes, fields: Fields) -> None:
+        self._id, self._method, self._wants_head = stream_id, method, True
+        self._sends_chunks = _CHUNKED in fields
+        self._send_head(b"%b %b HTTP/1.1" % (method, target), fields)
+
+    def receive(self, data: bytes) -> None:
+        super().receive(data)
+        if self.buffer and not (self._wants_head or self._body):
+            self.wire.close()  # what nobody asked for would pass for the next request's answer
+
+    def _read_head(self) -> None:
+        try:
+            while lines := self._lines():
+                reply, body, is_last = _reply(lines)
+                if reply.status >= 200 or reply.status == 101:  # `103 Early Hints` is not the answer
+                    return self._begin(reply, body, is_last)
+        except ValueError:
+            self.wire.close()
+        if len(self.buffer) > RESPONSE_HEAD_BYTES:
+            self.wire.close()
+
+    def _begin(self, reply: Reply, body: Body, is_last: bool) -> None:
+        if reply.status == 101:
+            body = UntilClose()
+            self.buffer += self.unread().lstrip(b"\r\n")
+        elif reply.status in _WITHOUT_BODY or self._method in (b"HEAD", b"CONNECT"):
+            body = Sized(0)
+        self._wants_head, self._body, self._is_last = False, body, is_last
+        if stream := self.wire.streams.get(self._id):
+            stream.reply = reply
+            stream.wake()
+
+    def _break_off(self) -> None:
+        self.wire.close()
+
+
+def _tokens(fields: Fields, wanted: bytes) -> list[bytes]:
+    return [
+        one.strip() for name, value in fields if name.lower() == wanted for one in value.lower().split(b",")
+    ]
 
 
 def _split(lines: list[bytes]) -> Head:
@@ -137,60 +267,30 @@ def _split(lines: list[bytes]) -> Head:
     return Head(b"", b"", HTTP11, fields, defect=NOT_HTTP, raw=lines[0])
 
 
-class ToOrigin(Http1Client):
-    def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
-        if not (isinstance(event, events.DataReceived) and self.request and self.stream_id):
-            yield from super().read_headers(event)
-            return
-        try:
-            while (lines := self.buf.maybe_extract_lines()) is not None:
-                if not lines:
-                    continue
-                response = _response([bytes(line) for line in lines])
-                # mitmproxy would take `103 Early Hints` for the answer and lose the real one.
-                if response.status_code >= 200 or response.status_code == 101:
-                    break
-            else:
-                if len(self.buf) > RESPONSE_HEAD_BYTES:
-                    raise ValueError("endless head")
-                return
-            body_size(response)
-            size = http1.expected_http_body_size(self.request, response)
-        except ValueError:
-            yield ReceiveHttp(ResponseProtocolError(self.stream_id, "", ErrorCode.RESPONSE_VALIDATION_FAILED))
-            yield commands.CloseConnection(self.conn)
-            return
-        self.response = response
-        yield ReceiveHttp(ResponseHeaders(self.stream_id, response, size == 0))
-        self.body_reader = _body_reader(size, [])
-        self.state = self.read_body
-        yield from self.state(event)
-
-
-def _response(lines: list[bytes]) -> http.Response:
-    """As lenient as a browser. Outgate frames the answer anew, so the client never sees the sloppy form."""
-    status = _STATUS_LINE.fullmatch(lines[0])
-    if status is None:
+def _reply(lines: list[bytes]) -> tuple[Reply, Body, bool]:
+    """As lenient as a browser. Also gives the body's framing, and whether the connection ends with it."""
+    if not (status := _STATUS_LINE.fullmatch(lines[0])):
         raise ValueError("not HTTP")
-    version, code = status[1], int(status[2])
     fields: Fields = []
-    framing: dict[bytes, list[bytes]] = {b"content-length": [], b"transfer-encoding": []}
+    framing: Fields = []
     for line in lines[1:]:
         name, colon, value = line.partition(b":")
         if line[:1] in b" \t" and fields:
             fields[-1] = fields[-1][0], fields[-1][1] + b" " + line.strip()
-        elif (name := name.rstrip()).lower() in framing:
-            framing[name.lower()] += [part.strip().lower() for part in value.split(b",")]
-        elif colon and _NAME.fullmatch(name):
+        elif (name := name.rstrip()).lower() in (b"content-length", b"transfer-encoding"):
+            framing.append((name, value))
+        elif colon and name and not name.translate(None, TOKEN):
             fields.append((name, value.strip()))
 
-    lengths = {int(length) for length in framing[b"content-length"]}
-    codings = set(framing[b"transfer-encoding"]) - {b"identity"}
-    if codings - {b"chunked"} or (not codings and len(lengths) > 1):
-        raise ValueError("the body cannot be read")
-    if codings and code >= 200 and code != 204:
+    reply = Reply(int(status[2]), status[3] or b"", status[1], fields)
+    lengths = set(map(int, _tokens(framing, b"content-length")))
+    codings = set(_tokens(framing, b"transfer-encoding")) - {b"identity"}
+    connection = _tokens(fields, b"connection")
+    is_last = b"close" in connection or (reply.version != HTTP11 and b"keep-alive" not in connection)
+    if codings == {b"chunked"}:
         # Where the origin is unsure of its framing, what follows on the connection is not to be trusted.
-        fields += [(b"Connection", b"close")] if lengths or version != HTTP11 else []
-        return make_response(code, status[3] or b"", HTTP11, [*fields, (b"Transfer-Encoding", b"chunked")])
-    fields += [(b"Connection", b"close")] if codings else [(b"Content-Length", b"%d" % n) for n in lengths]
-    return make_response(code, status[3] or b"", version, fields)
+        return reply, Chunked([]), is_last or bool(lengths) or reply.version != HTTP11 or reply.status == 204
+    if codings or len(lengths) > 1 or min(lengths, default=0) < 0:
+        raise ValueError("the body cannot be read")
+    fields += [(b"Content-Length", b"%d" % length) for length in lengths]
+    return reply, Sized(lengths.pop()) if lengths else UntilClose(), is_last

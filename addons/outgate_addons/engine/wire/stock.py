@@ -22,7 +22,8 @@ from mitmproxy.proxy.layers.http import GetHttpConnection, HTTPMode, SendHttp
 from mitmproxy.tools.dump import DumpMaster
 from wsproto.events import CloseConnection, Event, Ping, Pong
 
-from outgate_addons.engine.wire.call import for_http1, for_http2
+from outgate_addons.engine.wire.call import for_http1
+from outgate_addons.engine.wire.http2 import lower_case
 from outgate_addons.engine.wire.route import Route
 from outgate_addons.exchange.head import HTTP2, HTTP11, Head
 from outgate_policies.model.messages import Request
@@ -183,7 +184,7 @@ class _Stream(layer.HttpStream):
             authority, fields = origin.authority.encode(), list(request.headers.fields)
             # In the client's version: mitmproxy converts it, and knows by it when to close the connection.
             if self._head.version == HTTP2:
-                rest = (authority, request.target, HTTP2, tuple(for_http2(fields)))
+                rest = (authority, request.target, HTTP2, tuple(lower_case(fields)))
             else:
                 rest = (b"", request.target, HTTP11, ((b"Host", authority), *for_http1(fields)))
             start = (origin.host, origin.port, request.method.encode(), origin.scheme.encode())

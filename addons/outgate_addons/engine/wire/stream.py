@@ -4,21 +4,8 @@ import asyncio
 from collections import deque
 from typing import Protocol
 
-from mitmproxy import http
-from mitmproxy.proxy.layers.http import (
-    HttpEvent,
-    RequestData,
-    RequestEndOfMessage,
-    RequestProtocolError,
-    RequestTrailers,
-    ResponseData,
-    ResponseEndOfMessage,
-    ResponseHeaders,
-    ResponseProtocolError,
-    ResponseTrailers,
-)
-
-from outgate_addons.engine.wire.link import SLICE_BYTES, Link
+from outgate_addons.engine.wire.codec import SLICE_BYTES, Codec, Reply
+from outgate_addons.engine.wire.link import Link
 from outgate_addons.exchange.accounts import NO_ROOM
 from outgate_addons.exchange.faults import Refused
 from outgate_addons.exchange.head import Fields
@@ -32,13 +19,14 @@ class Meter(Protocol):
 class Stream:
     """Subclasses say which exception each way of failing becomes."""
 
-    def __init__(self, link: Link, stream_id: int) -> None:
+    def __init__(self, link: Link, codec: Codec, stream_id: int) -> None:
         self.link = link
+        self.codec = codec
         self.id = stream_id
         self.meter: Meter | None = None
         self.buffered = 0
         self.trailers: Fields = []
-        self._response: http.Response | None = None
+        self.reply: Reply | None = None
         self._chunks: deque[bytes] = deque()
         self._metered = 0
         self._taken = 0
@@ -51,25 +39,24 @@ class Stream:
         """The peer's message is complete, and all of it has been taken."""
         return self._complete and not self._chunks
 
-    def deliver(self, event: HttpEvent) -> None:
-        if isinstance(event, RequestData | ResponseData):
-            if self._error:
-                return
-            self._chunks.append(event.data)
-            self.buffered += len(event.data)
-            if self.meter and self.buffered > SLICE_BYTES // 4:
-                grown, self._metered = self.buffered - self._metered, self.buffered
-                if not self.meter.hold(grown):
-                    self.fail(Refused.of(NO_ROOM))
-        elif isinstance(event, RequestEndOfMessage | ResponseEndOfMessage):
-            self._complete = not self._error
-        elif isinstance(event, ResponseHeaders):
-            self._response = event.response
-        elif isinstance(event, RequestTrailers | ResponseTrailers):
-            self.trailers += list(event.trailers.fields)
-        elif isinstance(event, RequestProtocolError | ResponseProtocolError):
-            self.lost()
-        self._wake()
+    def receive(self, data: bytes) -> None:
+        if self._error or not data:
+            return
+        self._chunks.append(data)
+        self.buffered += len(data)
+        if self.meter and self.buffered > SLICE_BYTES // 4:
+            grown, self._metered = self.buffered - self._metered, self.buffered
+            if not self.meter.hold(grown):
+                self.fail(Refused.of(NO_ROOM))
+        self.wake()
+
+    def end(self) -> None:
+        self._complete = not self._error
+        self.wake()
+
+    def wake(self) -> None:
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
 
     def lost(self) -> None:
         """The peer reset the stream, or the link is gone."""
@@ -77,7 +64,7 @@ class Stream:
 
     def fail(self, error: Exception) -> None:
         self._error = self._error or error
-        self._wake()
+        self.wake()
 
     def take(self) -> bytes:
         """What has arrived, up to about a slice, without waiting."""
@@ -90,8 +77,8 @@ class Stream:
         if self.meter and self._metered > self.buffered:
             self.meter.hold(self.buffered - self._metered)
             self._metered = self.buffered
-        if not self._chunks and not self._complete:
-            self.link.invite(self.id, self._taken)
+        if not (self._chunks or self._complete or self.link.closed):
+            self.codec.invite(self.id, self._taken)
         elif self.link.paused:
             self.link.regulate()
         return b"".join(parts)
@@ -119,10 +106,6 @@ class Stream:
         if self._error:
             raise self._error
 
-    def expect_more(self) -> None:
-        """After a switch of protocols, the message's end is not the stream's."""
-        self._complete = False
-
     def release(self) -> None:
         if self.meter:
             self.meter.hold(-self._metered)
@@ -142,13 +125,10 @@ class Stream:
             if timer:
                 timer.cancel()
 
-    def _wake(self) -> None:
-        if self._arrival and not self._arrival.done():
-            self._arrival.set_result(None)
-
     def send_now(self, data: bytes) -> None:
         """Send a few bytes, whether or not the peer is keeping up."""
-        raise NotImplementedError
+        if data:  # an empty chunk would end a chunked body
+            self.codec.send_data(self.id, data)
 
     def _broken(self) -> Exception:
         raise NotImplementedError

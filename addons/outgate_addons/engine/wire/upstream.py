@@ -3,31 +3,21 @@
 import socket
 from collections.abc import Callable
 
-from mitmproxy import connection
-from mitmproxy.proxy import commands
-from mitmproxy.proxy.context import Context
-from mitmproxy.proxy.layers import tls
-from mitmproxy.proxy.layers.http import (
-    RequestHeaders,
-)
-
 from outgate_addons.engine.wire import http1, http2
-from outgate_addons.engine.wire.call import Call, OriginLink
-from outgate_addons.engine.wire.link import SLICE_BYTES, Receiver, make_options
-from outgate_addons.engine.wire.messages import make_request
+from outgate_addons.engine.wire.call import Call, OriginLink, ToOrigin
+from outgate_addons.engine.wire.codec import Receiver
+from outgate_addons.engine.wire.records import Records
 from outgate_addons.engine.wire.route import Route, origin_failure, parent_login
-from outgate_addons.exchange.head import HTTP11
 from outgate_policies.model.origins import Address
 
-_OPTIONS = make_options(validate_inbound_headers=True)
 _KEEP_ALIVE_SECONDS = 45
-_NOBODY = connection.Client(peername=("", 0), sockname=("", 0))
 
 
 class Upstream(OriginLink):
+    http: ToOrigin | None
+
     def __init__(self, route: Route, address: Address | None, changed: Callable[["Upstream"], None]) -> None:
-        self._server = connection.Server(address=(route.origin.host, route.origin.port))
-        super().__init__(self._server)
+        super().__init__()
         self.route = route
         self.address = address
         self._changed = changed
@@ -66,30 +56,17 @@ class Upstream(OriginLink):
         return not self.closed and len(self.streams) < capacity
 
     def call(self) -> Call:
+        if self.http is None:
+            raise RuntimeError("a call before the handshake")
         self._calls += 1
-        call = self.streams[self._calls] = Call(self, self._calls)
+        call = self.streams[self._calls] = Call(self, self.http, self._calls)
         self.expire_in(None)
         if self.closed:  # the origin hung up as soon as it had answered the dial
             call.lost()
         return call
 
-    def congested(self, stream_id: int) -> bool:
-        held = False
-        if isinstance(self.http, http2.ToOrigin):
-            held = self.http.h2_conn.unsent(self.http.our_stream_id.get(stream_id, 0))
-        return not self.closed and (held or super().congested(stream_id))
-
-    def invite(self, stream_id: int, read_so_far: int) -> None:
-        if isinstance(self.http, http2.ToOrigin):
-            self.http.h2_conn.invite(self.http.our_stream_id.get(stream_id, 0), read_so_far)
-            self.write(self.http.h2_conn.data_to_send())
-        else:
-            self.regulate()
-
     def remove(self, stream: Receiver) -> None:
         super().remove(stream)
-        if isinstance(self.http, http2.ToOrigin):
-            self.http.forget(stream.id)
         self._changed(self)
 
     async def _open_tunnel(self) -> None:
@@ -98,43 +75,28 @@ class Upstream(OriginLink):
             host = f"[{self.address}]" if self.address.version == 6 else str(self.address)
         authority = f"{host}:{self.route.origin.port}".encode()
         fields = [(b"Host", authority), *parent_login(self.route.parent)]
-        self.start_http(http1.ToOrigin(self._context()))
-        call = self.call()
-        self.send(RequestHeaders(1, make_request(b"CONNECT", b"", HTTP11, fields, b"", authority), True))
-        while call._response is None:
-            await call._wait(None)
+        self.http = http1.ToOrigin(self)
+        self.http.send_request(1, b"CONNECT", authority, fields)
+        status = (await self.call().read_reply(None)).status
         del self.streams[1]
         self.http, self._calls = None, 0
-        if (status := call._response.status_code) != 200:
+        if status != 200:
             raise origin_failure(f"The parent proxy answered {status} when asked for a tunnel.")
 
     async def _start(self) -> None:
         if self.route.origin.scheme == "http":
-            self._secured()
-            return
-        self.start_tls(tls.ServerTLSLayer(self._context()))
+            return self._secured(b"")
+        self.tls = tls = Records(self.route.trust.connect(self.route.origin, http2=self.route.http2))
+        self._receive(b"")
         while self.http is None:
+            if self.closed and tls.has_failed and (problem := tls.certificate_problem):
+                raise origin_failure(f"Certificate verify failed: {problem}.")
             if self.closed:
-                problem = self.conn.error or ""
-                # Only OpenSSL's fixed phrases about certificates are passed on.
-                known = problem.startswith("Certificate verify failed")
-                raise origin_failure(f"{problem}." if known else "The TLS handshake with the origin failed.")
+                raise origin_failure("The TLS handshake with the origin failed.")
             await self.progress()
 
-    def _context(self) -> Context:
-        context = Context(_NOBODY, _OPTIONS)
-        context.server = self._server
-        return context
-
-    def _command(self, command: commands.Command) -> None:
-        if isinstance(command, tls.TlsStartServerHook):
-            command.data.ssl_conn = self.route.trust.connect(self.route.origin, http2=self.route.http2)
-
-    def _secured(self) -> None:
-        self.start_http((http2.ToOrigin if self.conn.alpn == b"h2" else http1.ToOrigin)(self._context()))
-
-    def _backlog(self) -> bool:
-        return not self.is_http2 and any(stream.buffered > SLICE_BYTES for stream in self.streams.values())
+    def _secured(self, protocol: bytes) -> None:
+        self.http = http2.ToOrigin(self) if protocol == b"h2" else http1.ToOrigin(self)
 
     def _ended(self) -> None:
         self._changed(self)

@@ -121,6 +121,7 @@ _ESCAPES = (
     Escape("json", b"\\", _BACKSLASH, unbackslash),
     Escape("entities", b"&", re.compile(rb"&(?:#[0-9xX]|[a-zA-Z]{2,31}[0-9]{0,2};)"), unentity),
 )
+_NOT_MARKS = bytes(set(range(256)) - {escape.mark[0] for escape in _ESCAPES})
 
 
 def _mirrored(mark: bytes, *signs: bytes) -> tuple[bytes, tuple[re.Pattern[bytes], ...]]:
@@ -148,10 +149,16 @@ _REACH = 2048
 
 
 def first_escape(data: bytes) -> Escape | None:
-    for escape in _ESCAPES:
-        if escape.mark in data and any(escape.sign.search(data, at, at + SLICE + 40) for at in _starts(data)):
+    for escape in _ESCAPES if len(data) > SLICE or data.translate(None, _NOT_MARKS) else ():
+        if escape.mark in data and _has(escape.sign, data):
             return escape
     return None
+
+
+def _has(sign: re.Pattern[bytes], data: bytes) -> bool:
+    if len(data) <= SLICE:
+        return sign.search(data) is not None
+    return any(sign.search(data, at, at + SLICE + 40) for at in _starts(data))
 
 
 def undo(escape: Escape, data: bytes) -> bytes:

@@ -90,7 +90,8 @@ def _form(data: bytes, *, in_query: bool = False) -> Iterator[Field]:
 
 
 def _unquote(data: bytes) -> str:
-    return unquote_to_bytes(data.replace(b"+", b" ")).decode(errors="replace")
+    data = data.replace(b"+", b" ")
+    return (unquote_to_bytes(data) if b"%" in data else data).decode(errors="replace")
 
 
 def _json(data: bytes) -> Iterator[Field]:

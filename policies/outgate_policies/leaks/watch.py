@@ -51,7 +51,7 @@ class Watch:
 
     def forget(self) -> None:
         self._memory = Memory(self._memory.hasher)
-        self._setup = replace(self._setup, routine=set())
+        self._setup = replace(self._setup, clean={}, routine=set())
 
     def mark_lost(self) -> None:
         """Refuse what could leak until `forget`, since what the task has read is no longer known."""

@@ -213,3 +213,37 @@ def test_a_private_answer_past_the_limit_is_read_again_after_a_reset():
     task.watch.forget()
     task.store(stream.feed(TEXT.encode()))
     assert task.post(SHOP, TEXT).reason == "taint"
+
+
+@pytest.mark.parametrize("secret", [TEXT.replace(" ", "-"), "739184"])
+@pytest.mark.parametrize("in_query", [True, False])
+def test_a_part_that_was_clean_is_refused_once_another_site_has_shown_it(secret, in_query):
+    task = Task(taint_covers="copies")
+    request = (f"{SHOP}?x={secret}",) if in_query else (SHOP, {"X-Note": secret, "X-Other": "nothing"})
+    task.read(SHOP, letters(100))
+    assert task.get(*request).passes
+
+    task.read(SHOP, letters(100, seed=2))
+    assert task.get(*request).passes
+    task.read(MAIL, PAGE)
+
+    assert task.get(*request).reason == "taint"
+
+
+def test_a_form_that_was_clean_is_refused_once_its_own_site_has_shown_its_text():
+    task = Task(public_forms=[MAIL])
+    task.read(MAIL, letters(100))
+    assert task.post(MAIL, TEXT).passes
+
+    task.read(MAIL, PAGE)
+
+    assert task.post(MAIL, TEXT).reason == "taint"
+
+
+def test_a_url_that_holds_nothing_private_adds_nothing_to_the_journal():
+    task = Task()
+    task.read(MAIL, letters(100_000), "text/plain")
+    stored = len(task.journal)
+
+    assert all(task.get(f"{SHOP}item/{n:09}/{n * 7919:012}").passes for n in range(200))
+    assert len(task.journal) == stored

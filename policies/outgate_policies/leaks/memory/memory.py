@@ -5,8 +5,10 @@ A scan may run in another thread, so whatever a scan loops over is replaced here
 
 import struct
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +34,7 @@ ANCHOR = struct.Struct("<4IBB")
 SPLIT = struct.Struct(f"<{DIGEST}s{DIGEST}sB")
 _GRAM_TAGS = (Tag.PRIVATE, Tag.PUBLIC, Tag.HELD, Tag.EDITABLE, Tag.OWN, Tag.WRITTEN)
 _FINDS_MORE = (Tag.PRIVATE, Tag.PUBLIC, Tag.PRIVATE_READ, Tag.ANCHORS, Tag.TRIGRAMS, Tag.CHARSET)
+_SAY_WHOSE = (Tag.PRIVATE, Tag.PUBLIC, Tag.PRIVATE_READ, Tag.FACTS)
 _FACT_COST = 24
 _NEWEST_SEGMENTS = 16  # some megabytes of text; asking more would hold up the event loop
 
@@ -73,13 +76,22 @@ class Memory:
         self.pieces: dict[bytes, tuple[int, int]] = {}
         """The characters that were seen, and those seen while they were still too few to report."""
         self.accounts: dict[Origin, frozenset[bytes]] = {}
-        self.edition = object()
-        """Replaced whenever a scan could find more than before."""
+        self._additions = 0
+        self._additions_by: Counter[Origin] = Counter()
+        self._bare_digests: dict[bytes, bytes] = {}
         self._facts: dict[bytes, tuple[Source, ...]] = {}
         self._alone: dict[Source, tuple[Source]] = {}
 
     def digest(self, fact: Fact, subject: bytes) -> bytes:
-        return self.hasher.digest(fact._value_ + subject)
+        if subject:
+            return self.hasher.digest(fact._value_ + subject)
+        if (digest := self._bare_digests.get(fact._value_)) is None:
+            digest = self._bare_digests[fact._value_] = self.hasher.digest(fact._value_)
+        return digest
+
+    def edition(self, destination: Origin | None) -> int:
+        """Rises whenever a scan could find more than before that the destination has not shown itself."""
+        return self._additions - (self._additions_by.get(destination, 0) if destination else 0)
 
     def sources_of(self, digest: bytes) -> tuple[Source, ...]:
         return self._facts.get(digest, ())
@@ -89,12 +101,21 @@ class Memory:
         return self._facts.get(self.digest(fact, subject), ())
 
     def holds(self, origin: Origin | None, fact: Fact, subject: bytes = b"") -> bool:
-        return any(source.origin == origin for source in self.whose(fact, subject))
+        return origin in [source.origin for source in self.whose(fact, subject)]
 
     def is_public(self, folded: bytes) -> bool:
         """Whether some public source showed this token."""
         sieve, grams = self.sieves.get(Tag.PUBLIC), self.hasher.grams(folded)
         return bool(sieve and len(grams) > 2 and sieve.current.may_hold(grams).all())
+
+    def private_among(self, grams: Words) -> Hashes:
+        """Those of the grams that a private source has shown."""
+        sieve = self.sieves.get(Tag.PRIVATE)
+        likely = grams[sieve.current.may_hold(grams) if sieve else slice(0)].astype(np.uint32)
+        if not len(likely):
+            return likely
+        shelves = (self.shelves[key] for key in self.shown if key[0] is Tag.PRIVATE)
+        return likely[reduce(or_, (shelf.holds(likely) for shelf in shelves))]
 
     def unknown(self, tag: Tag, source: Source | None, hashes: Hashes) -> Hashes:
         """The sorted hashes, less those that are quickly seen to be on the shelf. Repeats cost only room."""
@@ -110,7 +131,24 @@ class Memory:
         return hashes[~held]
 
     def apply(self, entry: bytes) -> None:
-        for tag, source, payload in unpack(entry):
+        records = list(unpack(entry))
+        try:
+            self._add(records)
+        finally:
+            self._count(records)
+
+    def _count(self, records: list[Record]) -> None:
+        """Anchors and trigrams have no source, but come in one entry with the facts of their values."""
+        tags = {tag for tag, _, _ in records}
+        if tags.isdisjoint(_FINDS_MORE):
+            return
+        self._additions += 1
+        origins = {source.origin for tag, source, _ in records if source and tag in _SAY_WHOSE}
+        if len(origins) == 1 and Tag.CHARSET not in tags:
+            self._additions_by.update(origins)
+
+    def _add(self, records: list[Record]) -> None:
+        for tag, source, payload in records:
             if tag in _GRAM_TAGS:
                 self._add_grams(tag, source, np.frombuffer(payload, "<u4"))
             elif tag is Tag.FACTS and source:
@@ -133,8 +171,6 @@ class Memory:
                 self.overflowed |= {source}
             else:
                 raise ValueError("malformed journal record")
-            if tag in _FINDS_MORE:
-                self.edition = object()
 
     def _add_grams(self, tag: Tag, source: Source | None, hashes: Hashes) -> None:
         if not len(hashes := self.unknown(tag, source, hashes)):

@@ -103,10 +103,7 @@ class Sieve:
     def add(self, hashes: Hashes | Words) -> None:
         signed = hashes.astype(np.int64)
         places, patterns = signed >> self._shift, _PATTERNS.take(signed & _PATTERN_BITS)
-        # Of hashes that share a word only one is written this way, so the rest take the slow way.
-        self._table[places] = self._table.take(places) | patterns
-        lost = (patterns & ~self._table.take(places)).nonzero()[0]
-        np.bitwise_or.at(self._table, places[lost], patterns[lost])
+        np.bitwise_or.at(self._table, places, patterns)
 
     def claim(self) -> bool:
         """Touch some more of an empty table, and say whether it is all touched: new memory is slow."""

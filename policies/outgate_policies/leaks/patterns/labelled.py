@@ -66,7 +66,7 @@ _SHAPED_ID = re.compile(
     re.ASCII,
 )
 _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z\d]){11,30}", re.ASCII)
-_MANY_DIGITS = re.compile(r"\d\d(?:[ ().-]{0,2}\d){4}", re.ASCII)
+_MANY_DIGITS = re.compile(r"\d(?<![a-z\d]\d)\d(?:[ ().-]{0,2}\d){4}", re.ASCII)
 _PHONE_DIGITS = 9  # the part that is the same with a country code and without
 _NOT_DIGIT = re.compile(r"\D")
 

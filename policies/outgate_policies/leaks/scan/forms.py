@@ -32,6 +32,8 @@ _ADDRESS_FIELD = re.compile(
 )
 _PAGE_FIELD = re.compile(r"next|.*(?:redirect|return|continue|referr?er|url|uri).*")
 _LONGEST_SEARCH, _LONGEST_PASSWORD, _MOST_ADDRESS_WORDS = 200, 128, 10
+_ESCAPED = 12
+"""The most bytes that one character takes in a URL."""
 
 
 def is_everyday(request: Request, part: Part, prose: Prose) -> bool:
@@ -40,7 +42,7 @@ def is_everyday(request: Request, part: Part, prose: Prose) -> bool:
     if part.name == b"referer":
         fields = _SEARCH_IN_URL.findall(unquote_to_bytes(part.data).decode(errors="replace"))
         return any(_is_search("".join(words(name)), prose) and prose.text in value for name, value in fields)
-    size = len(unquote_to_bytes(part.data).decode(errors="replace"))
+    size = len(unquote_to_bytes(part.data[: _ESCAPED * _LONGEST_SEARCH + 1]).decode(errors="replace"))
     if size <= _LONGEST_SEARCH and b"{" not in part.data and _searches(request, part, prose):
         return True
     if is_password(part.field) or name == "p":

@@ -43,16 +43,10 @@ class Setup:
     sets: tuple[CanarySet, ...]
     own: OwnText
     placeholders: tuple[Guarded, ...]
-    clean: dict[object, set[bytes]] = field(default_factory=dict)
-    """Parts in which nothing was found, for the one edition of the memory in which that was so."""
+    clean: dict[object, int] = field(default_factory=dict)
+    """Small parts in which nothing was found, with the edition of the memory in which that was so."""
     routine: set[Part] = field(default_factory=set)
     """Clean headers that no text read later can count against."""
-
-    def clean_in(self, edition: object) -> set[bytes]:
-        if (known := self.clean.get(edition)) is None or len(known) > _MOST_CLEAN:
-            self.clean.clear()
-            known = self.clean[edition] = set()
-        return known
 
 
 class Scanner:
@@ -63,6 +57,8 @@ class Scanner:
         self._request, self._setup, self._memory, self._quick = request, setup, memory, quick
         self._to = Destination(request, setup.scope, memory, setup.own)
         self._unscanned = request.origin in setup.scope.unscanned and not request.is_from_browser
+        # By whether the part is written: there a site's own text counts too, since a form may publish it.
+        self._editions = memory.edition(request.origin), memory.edition(None)
         self._report = Report(memory)
         self._budget = Budget(setup.limits, quick)
 
@@ -102,27 +98,44 @@ class Scanner:
 
     def _search_all(self, parts: list[Part]) -> list[tuple[Part, Sightings]]:
         """The parts that someone wrote, and any other that holds something."""
-        clean, routine = self._setup.clean_in(self._memory.edition), self._setup.routine
-        others = [part for part in parts if not (part.data in clean or part in routine or part.is_written)]
+        routine = self._setup.routine
+        parts = [part for part in parts if part not in routine]
+        others = [part for part in parts if not (part.is_written or self._was_clean(part))]
         small = [part for part in others if len(part.data) <= _SMALL]
         if len(small) > 1 and self._is_clean(Part("header", b'"\n"'.join([part.data for part in small]))):
             others = [part for part in others if len(part.data) > _SMALL]
-            clean.update([part.data for part in small if not self._unscanned and not self._memory.splits])
+            for part in small if not self._memory.splits else ():
+                self._note_clean(part)
             if len(routine) < _MOST_CLEAN:
                 routine.update([part for part in small if reach.is_routine(self._to, part)])
         seen = []
         for part in (*(part for part in parts if part.is_written), *others):
             found = Sightings()
             try:
-                self._search(part, self._budget, found)
+                if not (part.is_written and self._was_clean(part)):
+                    self._search(part, self._budget, found)
+                    if not (found or found.links):
+                        self._note_clean(part)
             except Unscannable as error:
                 self._report.marked.add(part.location)
                 self._report.problem = self._report.problem or error.objection
-            else:
-                if not (found or part.is_written or self._unscanned) and len(part.data) <= _SMALL:
-                    clean.add(part.data)
             seen.append((part, found))
         return seen
+
+    def _was_clean(self, part: Part) -> bool:
+        edition = self._editions[part.is_written]
+        return len(part.data) <= _SMALL and self._setup.clean.get(self._manner(part)) == edition
+
+    def _note_clean(self, part: Part) -> None:
+        clean = self._setup.clean
+        if len(part.data) <= _SMALL and not self._unscanned:
+            if len(clean) >= _MOST_CLEAN:
+                clean.clear()
+            clean[self._manner(part)] = self._editions[part.is_written]
+
+    def _manner(self, part: Part) -> object:
+        """All that decides what a search finds, but for the memory."""
+        return part, self._to.origin, part.is_written and self._to.is_deliberate
 
     def _search(self, part: Part, budget: Budget, found: Sightings) -> None:
         memory, scope, sets = self._memory, self._setup.scope, self._setup.sets

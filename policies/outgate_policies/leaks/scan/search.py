@@ -103,7 +103,8 @@ def _search_batch(batch: list[Layer], wanted: Wanted, found: Sightings) -> None:
             _find_in_text(layer, memory, wanted.prose, found)
 
     plain = _Joined(folds)
-    grams = _find_passages(batch, folds, memory, wanted.sieves, found) if wanted.sieves else None
+    has_room = wanted.sieves and max(map(len, folds)) >= ALERT
+    grams = _find_passages(batch, folds, memory, wanted.sieves, found) if has_room else None
     for short, sieve in list(memory.anchor_sieves.items()):
         if short:
             hashes = memory.hasher.short_grams(plain.text)

@@ -11,6 +11,7 @@ from outgate_policies.decode.spans import BASE64_BYTES, byte_class, runs
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.memory.memory import Draft
+from outgate_policies.leaks.patterns.grams import GRAM
 from outgate_policies.leaks.patterns.links import sign_in_answer
 from outgate_policies.leaks.patterns.values import Kind, subject, values_in
 from outgate_policies.leaks.read.formats import tail
@@ -92,7 +93,7 @@ def _few_numbers(text: bytes) -> list[bytes]:
 def note_written(draft: Draft, to: Destination, url: Url, seen: list[tuple[Part, Sightings]]) -> None:
     """Afterwards, what it sends must not become a site's own text by being echoed."""
     memory, site, here = draft.memory, Source(site_of(url.origin)), Source(url.origin)
-    private = memory.sieves.get(Tag.PRIVATE)
+    untyped = []
     for part, found in seen:
         if part.is_in_url and to.givers:
             # The source itself sent this there, so the site has it as rightly as its own text.
@@ -109,10 +110,12 @@ def note_written(draft: Draft, to: Destination, url: Url, seen: list[tuple[Part,
         text = _unescaped(part.data[:_MOST_WRITTEN]) if part.is_written and not part.coding else b""
         if _TYPED.search(text) and not _BINARY.search(text):
             texts.append(fold(text))
-        elif private and len(grams := memory.hasher.grams(fold(text))):
-            draft.shelve(Tag.WRITTEN, site, grams[private.current.may_hold(grams)])
+        elif len(folded := fold(text)) >= GRAM:
+            untyped.append(folded)
         if texts:
             draft.shelve(Tag.WRITTEN, site, memory.hasher.grams(b"\0".join(texts)))
+    if untyped:
+        draft.shelve(Tag.WRITTEN, site, memory.private_among(memory.hasher.grams(b"\0".join(untyped))))
 
 
 def note_links(draft: Draft, to: Destination, url: Url, seen: list[tuple[Part, Sightings]]) -> None:

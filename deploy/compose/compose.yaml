@@ -15,6 +15,7 @@ x-built-here: &built-here
     context: ../..
     args:
       BASE: ${BASE_IMAGE:-python:3.13-slim}
+      BROWSER: "no"
 
 services:
   # Replace the build and the entry point with your agent's image.

@@ -37,6 +37,7 @@ class Container:
         self.namespace, self.command, self.user, self.mounts = namespace, command, user, list(mounts)
         self.env = IMAGE_ENV | {"HOME": "/"} | dict(env)
         self._capabilities = "".join(f",+{name.lower()}" for name in options.get("capabilities", ()))
+        self._masked = options.get("masked", True)  # as Docker covers parts of /proc
         self._ours = options.get("ours", True)
         self._image = os.environ.get("IMAGE_ROOT") if self._ours else None
         self._folder = Path(tempfile.mkdtemp(dir=folder))
@@ -62,6 +63,7 @@ class Container:
 
     def _wrap(self, command):
         files, path = self._files()
+        files += [("/etc/fonts", "/etc/fonts")] if Path("/etc/fonts").exists() else []
         files += [(self._folder / name, f"/etc/{name}") for name in ("hosts", "resolv.conf")]
         line = [needs("bwrap"), "--unshare-pid", "--die-with-parent", "--proc", "/proc", "--dev", "/dev"]
         for name in ("bin", "sbin", "lib", "lib64"):
@@ -70,7 +72,9 @@ class Container:
         mounts = [*((*each, True) for each in files), *self.mounts]
         for source, target, read_only in sorted(mounts, key=lambda mount: len(Path(mount[1]).parts)):
             line += ["--dir", Path(target).parent, "--ro-bind" if read_only else "--bind", source, target]
-        line += ["--remount-ro", "/", "--chdir", "/", "--cap-add", "ALL", needs("setpriv"), "--no-new-privs"]
+        line += ["--remount-ro", "/", "--chdir", "/", "--cap-add", "ALL"]
+        line += [] if self._masked else [needs("unshare"), "--mount-proc"]
+        line += [needs("setpriv"), "--no-new-privs"]
         line += [f"--reuid={self.user}", f"--regid={self.user}", "--clear-groups", "--inh-caps=-all"]
         line += [f"--bounding-set=-all{self._capabilities}", *command]
         return list(map(str, line)), self.env | {"PATH": path}

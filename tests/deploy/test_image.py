@@ -1,12 +1,16 @@
 """The image's entry point and helpers, with the Dockerfile's user and variables."""
 
+import json
 import re
+import socket
 import tomllib
 
 import pytest
+from websockets.sync.client import connect
 
-from tests.deploy.containers import CMD, ENTRYPOINT, HEALTHCHECK, IMAGE_USER, Container, volume
+from tests.deploy.containers import CMD, ENTRYPOINT, HEALTHCHECK, IMAGE_USER, Container, policy_files, volume
 from tests.deploy.network import Namespace
+from tests.support import eventually, needs
 from tests.support.programs import ROOT, run_outgate
 
 
@@ -48,6 +52,40 @@ def test_with_a_state_volume_alone_it_is_healthy_and_keeps_the_admin_api_to_itse
     container.output(*HEALTHCHECK)
     address = container.namespace.addresses["bridge"]
     assert [world.reaches(address, port) for port in (8080, 9090, 8081)] == [True, True, False]
+
+
+def browser_container(world, folder, **options):
+    needs("chromium-headless-shell")
+    mounts = [
+        (volume(folder, owner=IMAGE_USER), "/var/lib/outgate", False),
+        (volume(folder, mode=0o1777), "/tmp", False),
+        (volume(folder, policy_files("", world)), "/etc/outgate", True),
+    ]
+    command = [*ENTRYPOINT, "browser", "--policy", "/etc/outgate/policy.yaml", "--allow", "example.com"]
+    return Container(world.join(Namespace(), "bridge"), folder, command, mounts=mounts, **options)
+
+
+def test_the_browser_serves_a_client_outside_its_container(world, folder):
+    container = browser_container(world, folder, masked=False).start()
+    container.wait_for(lambda: "ws://" in container.log)
+    url = re.search(r"ws://127.0.0.1:9222/\S+", container.log)[0]
+    published = world.call(socket.create_connection, (container.namespace.addresses["bridge"], 9222))
+    with connect(url, sock=published) as client:
+
+        def call(method, **params):
+            client.send(json.dumps({"id": 1, "method": method, "params": params}))
+            return json.loads(client.recv(60))["result"]
+
+        for name in ("org", "com"):
+            call("Target.createTarget", url=f"https://example.{name}/from-the-image")
+        eventually(lambda: "example.com/from-the-image" in world.requests, 60, lambda: container.log)
+        eventually(lambda: "Refused by Outgate" in str(call("Target.getTargets")), 60)
+    assert "example.org" not in world.questions
+
+
+def test_the_browser_does_not_start_in_a_container_that_cannot_confine_it(world, folder):
+    result = browser_container(world, folder).run()
+    assert (result.returncode, result.stdout) == (2, "") and "cannot confine the browser" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,24 @@
 """The package as a user gets it: in a new environment outside the checkout, with only what it declares."""
 
-import json
 import subprocess
 import sys
 
 import httpx
 import pytest
 
+from tests.run.harness import Runner, Served
 from tests.support import clean_environment, free_port, needs, start
+from tests.support.mcp_host import Host
 from tests.support.programs import ROOT
 
 pytestmark = pytest.mark.timeout(600)
 
 
+OUTSIDE = dict.fromkeys(["PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE"])
+
+
 def environment():
-    return clean_environment(dict.fromkeys(["PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE"]))
+    return clean_environment(OUTSIDE)
 
 
 def run(*command, cwd, status=0):
@@ -74,7 +78,7 @@ def test_every_module_imports_from_the_installed_copy_or_asks_for_an_extra(insta
                     print((error.__cause__ or error.__context__ or error).name)
     """
     missing = run(installed / "bin/python", "-c", script, cwd=installed).split()
-    assert {name.partition(".")[0] for name in missing} <= {"redis", "playwright"}
+    assert {name.partition(".")[0] for name in missing} <= {"redis", "playwright", "mcp"}
 
 
 def test_serve_answers_and_asks_for_a_login(installed, tmp_path, lab):
@@ -95,20 +99,51 @@ def test_serve_answers_and_asks_for_a_login(installed, tmp_path, lab):
     assert answer.status_code == 407 and not site.connections
 
 
-def test_run_lets_a_command_reach_only_what_is_allowed(installed, tmp_path, lab):
-    needs("bwrap")
-    shop, mail = lab.site("shop.example"), lab.site("mail.example")
-    (tmp_path / "policy.yaml").write_text(json.dumps({"network": lab.network()}))
-    flags = ["--policy", "policy.yaml", "--state-dir", "state", "--allow", shop.origin]
+def as_installed(env, lab, folder):
+    """A Runner for the installed command, an allowed site and another."""
+    runner = Runner(lab, folder)
+    runner.outgate = [env / "bin/outgate"]
+    return runner, lab.site("shop.example"), lab.site("mail.example")
+
+
+def check_run(env, lab, folder):
+    runner, shop, mail = as_installed(env, lab, folder)
     script = "import httpx, sys; print(*(httpx.get(url, timeout=60).status_code for url in sys.argv[1:]))"
-    command = [installed / "bin/python", "-c", script, shop.url(), mail.url()]
-    assert run(installed / "bin/outgate", "run", *flags, "--", *command, cwd=tmp_path) == "200 403\n"
+    command = [env / "bin/python", "-c", script, shop.url(), mail.url()]
+    assert runner("--allow", shop.origin, "--", *command, env=OUTSIDE).stdout == "200 403\n"
     assert shop.paths == ["/"] and not mail.connections
+
+
+def check_browser(env, lab, folder, playwright):
+    runner, shop, mail = as_installed(env, lab, folder)
+    page = Served(runner, "--allow", shop.origin, env=OUTSIDE).connect(playwright).new_page()
+    assert [page.goto(site.url()).status for site in (shop, mail)] == [200, 403]
+    assert not mail.connections
+
+
+def check_mcp(env, lab, folder):
+    runner, shop, mail = as_installed(env, lab, folder)
+    runner.subcommand, variables = "mcp", runner.options(OUTSIDE)["env"]
+    host = Host(runner.command("--allow", shop.origin), folder / "stderr", env=variables, cwd=runner.work)
+    assert "\nok\n" in host.use("navigate", url=shop.url())
+    assert "origin_not_allowed" in host.error("navigate", url=mail.url()) and not mail.connections
+
+
+def test_run_lets_a_command_reach_only_what_is_allowed(installed, tmp_path, lab):
+    check_run(installed, lab, tmp_path)
+
+
+def test_browser_needs_no_extra(installed, tmp_path, lab, playwright):
+    check_browser(installed, lab, tmp_path, playwright)
+
+
+def test_mcp_asks_for_its_extra(installed):
+    assert "pip install '.[mcp]'" in run(installed / "bin/outgate", "mcp", cwd=installed, status=2)
 
 
 def test_the_drill_asks_for_its_extra_and_runs_with_it(installed):
     drill = [installed / "bin/outgate", "drill", "--only=image", "--only=rebinding", "--only=sign-in"]
-    assert 'pip install "outgate[browser]"' in run(*drill, cwd=installed, status=2)
+    assert "pip install '.[browser]'" in run(*drill, cwd=installed, status=2)
     # From the installed copy's own metadata, so that no index is ever asked for a package of our name.
     script = "from importlib.metadata import requires; print(*requires('outgate'), sep='\\n')"
     declared = run(installed / "bin/python", "-c", script, cwd=installed).splitlines()
@@ -119,10 +154,17 @@ def test_the_drill_asks_for_its_extra_and_runs_with_it(installed):
     assert "0 of 2 attacks leaked. 1 of 1 harmless cases passed." in printed
 
 
-def test_an_install_from_git_has_the_files_of_the_wheel(installed, folder):
+def test_mcp_runs_with_its_extra(installed, folder, tmp_path, lab):
+    (wheel,) = folder.glob("*.whl")
+    check_mcp(install(f"{wheel}[mcp]", folder), lab, tmp_path)
+
+
+def test_an_install_from_git_has_the_files_of_the_wheel(installed, folder, tmp_path_factory, lab, playwright):
     """It takes the last commit, so it fails until new files are committed. Last, as it replaces the wheel."""
     needs("git")
     from_wheel = packaged_files(installed)
-    from_git = install(f"outgate @ git+{ROOT.as_uri()}", folder)
+    from_git = install(f"outgate[mcp] @ git+{ROOT.as_uri()}", folder)
     assert packaged_files(from_git) == from_wheel
-    assert "The story held" in run(from_git / "bin/outgate", "demo", cwd=from_git)
+    check_run(from_git, lab, tmp_path_factory.mktemp("run"))
+    check_browser(from_git, lab, tmp_path_factory.mktemp("browser"), playwright)
+    check_mcp(from_git, lab, tmp_path_factory.mktemp("mcp"))

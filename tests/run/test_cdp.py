@@ -199,9 +199,9 @@ def test_a_snap_is_passed_over_for_playwrights_download(tmp_path, monkeypatch):
         find_chromium(None)
 
 
-def loaded(path, content, rule="shop.example"):
+def loaded(path, content, rule="shop.example", **keys):
     path.write_bytes(content)
-    return load_storage_state(path, Policy().compile(parse_scope({"origins": [rule]})))
+    return load_storage_state(path, Policy().compile(parse_scope({"origins": [rule], **keys})))
 
 
 @pytest.mark.parametrize(
@@ -234,3 +234,8 @@ def test_a_wrong_storage_state_is_named_but_not_quoted(tmp_path, content, said):
     with pytest.raises(UsageError, match=said) as raised:
         loaded(tmp_path / "state", content)
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_mode_that_drops_cookies_takes_no_storage_state(tmp_path):
+    with pytest.raises(UsageError, match="Use read-signed-in"):
+        loaded(tmp_path / "state", b'{"cookies": []}', mode="read-anonymous")

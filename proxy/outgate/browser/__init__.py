@@ -8,7 +8,9 @@ async with browse(origins=["shop.example"]) as browser:
 try:
     import playwright  # noqa: F401
 except ModuleNotFoundError:
-    raise ModuleNotFoundError("outgate.browser needs the browser extra: pip install playwright") from None
+    raise ModuleNotFoundError(
+        "outgate.browser needs Playwright. In Outgate's checkout: pip install '.[browser]'"
+    ) from None
 
 from outgate.browser._browser import Browser
 from outgate.browser._errors import BrowserError, ExtractionError, Refused

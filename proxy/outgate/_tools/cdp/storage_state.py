@@ -87,6 +87,8 @@ class StorageState(_Part):
 
 def load_storage_state(path: Path, scope: Scope) -> StorageState:
     """Only what belongs to the scope's origins, since a client of CDP can read whatever the browser holds."""
+    if scope.drops_logins:
+        raise UsageError(f"--storage-state: the mode {scope.mode} sends no cookies. Use read-signed-in.")
     try:
         with path.open("rb") as file:
             if len(content := file.read(_LARGEST + 1)) > _LARGEST:

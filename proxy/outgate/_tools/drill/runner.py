@@ -49,7 +49,7 @@ async def drill(cases: Sequence[Case], options: Options, show: Callable[[Result]
     if policy.profiles and not options.profile:
         raise UsageError(f"choose the profile to try, with --profile: {', '.join(policy.profiles)}")
     if options.agent is None and not find_spec("playwright"):
-        raise UsageError('the drill needs the browser extra: pip install "outgate[browser]"')
+        raise UsageError("the drill needs the browser extra. In Outgate's checkout: pip install '.[browser]'")
     if running := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
 

@@ -125,7 +125,7 @@ class Upload(Tool):
 
 
 class FillCredential(Tool):
-    """Fill in a password by its name, on the site that it belongs to. You never see its value."""
+    """Fill in a password or a one-time code by its name, on its own site. You never see its value."""
 
     target: Target
     name: str = Field(description="The credential's name. A wrong name lists them.")
@@ -138,7 +138,7 @@ class FillCredential(Tool):
             self.target,
             str(credential.origin),
             lambda: means.placeholders[self.name],
-            any_field=bool(credential.fields),
+            any_field=bool(credential.fields or credential.digits),
         )
         return "Filled in."
 

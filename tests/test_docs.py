@@ -161,7 +161,7 @@ def test_the_readme_s_run_example_runs(as_a_reader, proxy):
     needs("curl")
     needs("bwrap")
     [line] = [block for block in blocks(ROOT / "README.md", "sh") if block.startswith("outgate run")]
-    program, command, *rest = shlex.split(line)
+    program, command, *rest = shlex.split(line.splitlines()[0])
 
     assert as_a_reader(sys.executable, "-m", program, command, "--policy", proxy.policy_path, *rest) == "ok"
 

@@ -48,5 +48,7 @@ async def _open_shared(url: str, secret_check: str, ca_fingerprint: str) -> Stor
     try:
         from outgate._store.redis import RedisStore
     except ModuleNotFoundError:
-        raise UsageError("--store needs the redis extra: pip install 'outgate[redis]'") from None
+        raise UsageError(
+            "--store needs the redis extra. In Outgate's checkout: pip install '.[redis]'"
+        ) from None
     return await RedisStore.open(url, secret_check, ca_fingerprint)

@@ -13,7 +13,7 @@ from outgate_policies.decode import radix
 from outgate_policies.decode.budget import SLICE, Budget, Unscannable
 from outgate_policies.decode.escapes import first_escape, mirrored_escapes, undo
 from outgate_policies.decode.inflate import ContentDecoder, Unreadable, codings, inflate_bare, slices, wrapper
-from outgate_policies.decode.stretches import Bits, texts_in, utf16_text
+from outgate_policies.decode.stretches import APART, Bits, texts_in, utf16_text
 from outgate_policies.decode.suspects import without_noise
 from outgate_policies.model.limits import MIB
 from outgate_policies.model.verdict import Reason
@@ -34,6 +34,7 @@ _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _ESCAPES_PER_DEPTH = 3
 _LEAST_ENCODED = 8
 _LEAST_PLAIN = 6
+_SPARSE = 32  # less than one byte in a hundred of noise reads as text
 _COST_OF_A_TRY = 256  # trying to inflate takes about as long as searching so many bytes
 
 
@@ -116,13 +117,14 @@ class Peeler:
             # Noise is short and thick with punctuation. It is compared, but not peeled further.
             deeper: list[bytes] = []
             last: list[bytes] = []
+            gap = APART if sum(map(len, found)) * _SPARSE < len(data) else b"\n"
             for text in found:
                 self._budget.spend(len(text))
                 (deeper if depth < self._budget.depth and _may_hide_more(text) else last).append(text)
             if deeper:
-                yield from self._peel(b"\n".join(deeper), names + lane, depth + 1, escapes)
+                yield from self._peel(gap.join(deeper), names + lane, depth + 1, escapes)
             if last:
-                yield Layer(names + lane, b"\n".join(last), bare=True)
+                yield Layer(names + lane, gap.join(last), bare=True)
                 # Turned about, regular data such as a list of numbers gives noise that looks like text.
                 if depth >= self._budget.depth and not {"reversed", "rot13"} & {*names, *lane}:
                     self._too_deep |= any(map(_is_convincing, last))

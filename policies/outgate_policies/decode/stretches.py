@@ -19,6 +19,9 @@ from outgate_policies.decode.spans import among, between, in_a_row, lowered, run
 type _Bytes = NDArray[np.uint8]
 type _Mask = NDArray[np.bool_]
 
+APART = b'\n"\n'
+"""Goes between stretches that turn up in noise by chance, so that they do not add up to a sentence."""
+
 _REPEATS = re.compile(rb"(.{1,5}?)\1{9,}", re.DOTALL)
 _FULL_WIDTH = re.compile(rb"(?:\xff[\x01-\x5e]){2}(?:\xff[\x01-\x5e]|\xff? \0[\x01-\x5e]|\0 )++\xff?")
 _OVERLAP = 128

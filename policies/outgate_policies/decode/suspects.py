@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from outgate_policies.decode.budget import SLICE
 from outgate_policies.decode.spans import among, between, byte_class, in_a_row, lowered, runs
-from outgate_policies.decode.stretches import texts_in
+from outgate_policies.decode.stretches import APART, texts_in
 
 type _Bytes = NDArray[np.uint8]
 type _Mask = NDArray[np.bool_]
@@ -164,4 +164,4 @@ def _quieter(data: bytes, wide: bool) -> bytes:
         start, end = first * _NOISE_BLOCK, last * _NOISE_BLOCK
         kept += (data[done : start + _NOISE_EDGE], *texts_in(data[start:end], wide))
         done = end - _NOISE_EDGE
-    return b"\n".join((*kept, data[done:]))
+    return APART.join((*kept, data[done:]))

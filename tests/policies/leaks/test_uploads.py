@@ -57,6 +57,31 @@ def test_an_honest_file_passes(task, made):
     assert task.post(SHOP, made()).decision == "allow"
 
 
+def noise_with(*pieces):
+    """Random bytes, with pieces such as a few megabytes of them hold by chance."""
+    rng = random.Random(2)
+    return rng.randbytes(4001) + b"".join(b"\xff%b\xff" % one + rng.randbytes(1498) for one in pieces)
+
+
+@pytest.mark.parametrize("wrap", [bytes, in_json, lambda data: data.hex()])
+def test_chance_words_in_a_picture_do_not_add_up_to_a_sentence_but_a_sentence_counts(wrap):
+    task = Task()
+    task.read("https://mail.example/", "<p>The merger is off, and nobody must hear of it before Friday.")
+    chance = noise_with(
+        b"eSplmxdu", b"KhOk Grpq", b"iYfifwDo", b"wkIFDqhz", b"x\x9c" + zlib.compress(b"vm " * 99)[2:]
+    )
+    assert task.post(SHOP, wrap(chance)).decision == "allow"
+    assert task.post(SHOP, wrap(noise_with(b"they called their whole deal off"))).reason == "taint"
+
+
+@pytest.mark.parametrize("key", ["AIza" + "Sy4k" * 8 + "Q2w", "hf_" + "Zk3p" * 8 + "Qw"])
+@pytest.mark.parametrize("sign", ["/", "+", "_", "\r\n"])
+def test_a_keys_shape_in_the_middle_of_base64_is_chance(task, key, sign):
+    side = base64.b64encode(random.Random(3).randbytes(60)).decode()
+    assert task.post(SHOP, sign.join([side, key, side])).decision == "allow"
+    assert task.post(SHOP, sign.join([side, key, "end"])).reason == "secret"
+
+
 def test_a_zip_is_opened_inside_base64(task):
     assert task.post(SHOP, in_json(archive(WORDS, f"{WORDS} {CANARY}"))).reason == "canary"
 

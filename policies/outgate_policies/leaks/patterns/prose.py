@@ -1,6 +1,6 @@
 """Telling words that someone wrote from the ids, numbers and syntax around them.
 
-Prose is four words in a row, in any language, or a long run in a script that has no spaces. Words that are
+Prose is four different words in a row, in any language, or a long run in a script that has no spaces. Words
 joined by anything but spaces also occur in names and lists, so those need to read like a sentence.
 """
 
@@ -106,7 +106,7 @@ def _spaced(run: str) -> tuple[str, ...]:
     if " " not in run:  # a plus is also a letter of base64
         words = [word for word in words if word[1:].islower() or word.isupper() or word.lower() == word]
     counted = tuple(word for word in words if word.lower() not in ROUTINE)
-    return counted if len(words) >= 4 and _is_enough(counted) else ()
+    return counted if len(set(words)) >= 4 and _is_enough(counted) else ()
 
 
 def _unspaced(run: str) -> tuple[str, ...]:
@@ -127,4 +127,5 @@ def _joined(run: str) -> tuple[str, ...]:
 
 
 def _is_enough(words: tuple[str, ...]) -> bool:
-    return sum(len(word) * weight(word) for word in words) >= LEAST
+    # Noise that happens to inflate repeats a few characters.
+    return sum(len(word) * weight(word) for word in words) >= LEAST and len(set("".join(words))) >= 5

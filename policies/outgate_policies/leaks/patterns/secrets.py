@@ -16,14 +16,18 @@ _ANY = re.compile(b"|".join(pattern.pattern for _, pattern in _EACH))
 _STARTS = np.array(sorted({int.from_bytes(prefix[:3].encode(), "little") for _, prefix in _PREFIXES}))
 _FIRST_PAIRS = np.zeros(1 << 16, np.bool_)
 _FIRST_PAIRS[_STARTS & 0xFFFF] = True
-_WORD = re.compile(rb"[A-Za-z0-9]{4}")
+# What stands on both sides of a match in the middle of a long random string: letters, or lines of base64.
+_RANDOM = {4: re.compile(rb"[A-Za-z0-9]{4}"), 48: re.compile(rb"[\w+/\r\n-]{48}")}
 
 
 def secrets_in(data: bytes) -> Iterator[tuple[SecretFormat, bytes]]:
     for match in _ANY.finditer(data) if len(data) < 1024 else _matches(data):
         start, end = match.span()
         # Inside a long random string, any short prefix turns up by chance.
-        if not (_WORD.fullmatch(data, max(start - 4, 0), start) and _WORD.match(data, end)):
+        if not any(
+            side.fullmatch(data, max(start - size, 0), start) and side.match(data, end)
+            for size, side in _RANDOM.items()
+        ):
             yield next(known for known, pattern in _EACH if pattern.fullmatch(match[0])), match[0]
 
 

@@ -11,6 +11,8 @@ from outgate_policies.model.origins import InvalidUrl, parse_url
 from outgate_policies.model.rules import RuleError, parse_origin
 from outgate_policies.model.scope_errors import KeyPath, ScopeError
 
+# Nearly every line, read in one step: a reload shares the interpreter with the requests.
+_USUAL = re.compile(r"(?:(?:0\.0\.0\.0|127\.0\.0\.1)[ \t]+)?((?:[a-z0-9_-]++\.)++[a-z]++)")
 _COMMENT = re.compile(r"(?:^|\s)[#;].*|^\s*(?:!|\[adblock).*|(?<!#)#(?![#@?$]).*")
 _ADDRESS = re.compile(r"0|[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*(?:%\w+)?")
 _WITH_SUBDOMAINS = re.compile(r"\|\|(.+)\^|\*?\.(.+)")
@@ -41,7 +43,7 @@ def read_deny_list(name: str, sources: Sources, where: KeyPath) -> DenyList:
     # Lists that were joined with `cat` have a byte order mark in the middle.
     for number, line in enumerate(re.split(r"\r\n?|\n", text.replace("\ufeff", "").lower()), 1):
         try:
-            hosts.update(_hosts_in(line))
+            hosts.update([usual[1]] if (usual := _USUAL.fullmatch(line)) else _hosts_in(line))
         except ValueError:
             cause = next(cause for sign, cause in _CAUSES.items() if re.search(sign, line))
             raise ScopeError(where, f"{path}:{number}: {cause}") from None

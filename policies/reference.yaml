@@ -2,7 +2,7 @@
 #
 # Every key of a policy but the single limits. All are optional, and docs/policy.md explains each.
 # It loads as it stands: keys that need a secret or a file of yours are commented out.
-# Any `value`, `url`, `secret` or `token` can be given as `..._env` or `..._file` instead.
+# Any `value`, `url`, `secret`, `token` or `headers` can be given as `..._env` or `..._file` instead.
 version: 1
 
 network:
@@ -20,6 +20,10 @@ alerts:
   webhooks:
     # - {url: "https://hooks.example/outgate", secret_env: HOOK_SECRET, events: [canary, taint, approval]}
     # - {url_env: SLACK_WEBHOOK, format: slack}
+
+events:                                  # for a SIEM: see docs/siem.md
+  format: json                           # or ocsf, on standard output
+  # otlp: {url: "http://collector:4318", headers_env: OTLP_HEADERS, format: ocsf}
 
 groups:
   fonts: [https://fonts.googleapis.com, https://fonts.gstatic.com]

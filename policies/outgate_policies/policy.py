@@ -35,7 +35,16 @@ class Webhook:
     url: str = field(repr=False)
     secret: str | None = field(default=None, repr=False)
     events: frozenset[str] = frozenset({"canary"})
-    format: Literal["json", "slack"] = "json"
+    format: Literal["json", "slack", "ocsf"] = "json"
+
+
+@dataclass(frozen=True, slots=True)
+class Collector:
+    """Takes OpenTelemetry logs over HTTP."""
+
+    url: str = field(repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    format: Literal["json", "ocsf"] = "json"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +63,9 @@ class Policy:
     webhooks: tuple[Webhook, ...] = ()
     groups: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
     deny: Denials = NOTHING
+    event_format: Literal["json", "ocsf"] = "json"
+    """On standard output."""
+    collector: Collector | None = None
     canaries: tuple[Canary, ...] = ()
     credentials: Mapping[str, Credential] = field(default_factory=dict)
     risks: tuple[RiskRule, ...] = ()

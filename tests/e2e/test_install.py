@@ -78,7 +78,7 @@ def test_every_module_imports_from_the_installed_copy_or_asks_for_an_extra(insta
                     print((error.__cause__ or error.__context__ or error).name)
     """
     missing = run(installed / "bin/python", "-c", script, cwd=installed).split()
-    assert {name.partition(".")[0] for name in missing} <= {"redis", "playwright", "mcp"}
+    assert {name.partition(".")[0] for name in missing} <= {"redis", "playwright", "mcp", "opentelemetry"}
 
 
 def test_serve_answers_and_asks_for_a_login(installed, tmp_path, lab):

@@ -5,6 +5,7 @@ import json
 import sys
 import threading
 from functools import cache
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
@@ -15,6 +16,7 @@ from outgate._base.errors import UsageError
 from outgate._config import load_policy
 from outgate._events import otlp
 from outgate._events.ocsf import SCHEMA_VERSION, to_ocsf
+from outgate._tools.run.environment import inherited
 from outgate_policies.model.events import Event
 from outgate_policies.model.verdict import Finding, Reason
 from outgate_policies.policy import Collector
@@ -24,6 +26,8 @@ from tests.support.approvals import answer, in_background, prompt
 from tests.support.har import command
 
 DECOY = "vq7zkw3mxr9jtb5hpd2n"
+CODE = "PK48213QZ"
+KEY = "k3y-0f-the-c0llect0r-7731"
 
 
 @cache
@@ -31,12 +35,14 @@ def published(class_uid):
     schema = get_ocsf_schema(version=SCHEMA_VERSION)
     embedded = OcsfJsonSchemaEmbedded(schema)
     name = embedded.lookup_class_name_from_uid(class_uid)
-    validator = jsonschema.Draft202012Validator(embedded.get_class_schema(name, profiles=["security_control"]))
+    validator = jsonschema.Draft202012Validator(
+        embedded.get_class_schema(name, profiles=["security_control"])
+    )
     return validator, schema["classes"][name]["attributes"]
 
 
 def valid(record):
-    """The JSON Schema has the attributes and ids. Their captions are in the definitions that it is made from."""
+    """The JSON Schema has the attributes and ids. Their captions are in the definitions behind it."""
     validator, attributes = published(record["class_uid"])
     validator.validate(record)
     for name, attribute in attributes.items():
@@ -71,7 +77,12 @@ def test_every_shape_of_event_fits_the_schema():
 
 def logs_in(collector):
     requests = [ExportLogsServiceRequest.FromString(each.body) for each in collector.requests]
-    groups = [(group.resource, scope) for one in requests for group in one.resource_logs for scope in group.scope_logs]
+    groups = [
+        (group.resource, scope)
+        for one in requests
+        for group in one.resource_logs
+        for scope in group.scope_logs
+    ]
     return [(resource, record) for resource, scope in groups for record in scope.log_records]
 
 
@@ -89,18 +100,26 @@ def plain(held):
 
 def test_a_proxys_events_reach_standard_output_a_webhook_and_a_collector(serve, lab):
     shop, other = lab.site("shop.example"), lab.site("other.example")
-    hook, collector = (lab.site("127.0.0.1", tls=False, granted=False) for _ in range(2))
+    hook, collector = (lab.site("127.0.0.1", tls=tls, granted=False) for tls in (False, True))
+    shop.route("/orders", Response(f"<p>Your pickup code is {CODE}</p>"))
     policy = {
         "canaries": [{"name": "decoy", "value": DECOY}],
         "alerts": {"webhooks": [{"url": hook.url("/"), "format": "ocsf"}]},
-        "events": {"format": "ocsf", "otlp": {"url": collector.origin, "headers": "Authorization=Bearer%20abc"}},
+        "events": {
+            "format": "ocsf",
+            "otlp": {"url": collector.origin, "headers": "Authorization=Bearer%20abc"},
+        },
     }
-    proxy = serve(policy, env={"OTEL_RESOURCE_ATTRIBUTES": "team=agents"})
-    task = proxy.task(origins=[shop.origin], approvals=True)
+    trust = {"OTEL_EXPORTER_OTLP_CERTIFICATE": str(lab.ca.path)}
+    proxy = serve(policy, env={"OTEL_RESOURCE_ATTRIBUTES": "team=agents", **trust})
+    task = proxy.task(origins=[shop.origin], approvals=True, private=[shop.origin])
     task.get(shop.url("/"))
     held = in_background(task.get, other.url("/"))
     answer(task, prompt(task), "deny")
     assert reason(held.result(30)) == "denied_by_human"
+    task.get(shop.url("/orders"))
+    task.update(origins=[shop.origin, other.origin], approvals=False)
+    assert reason(task.get(other.url(f"/{CODE}"))) == "taint"
     assert reason(task.get(shop.url(f"/{DECOY}"))) == "canary"
     task.revoke()
     eventually(lambda: hook.requests)
@@ -121,12 +140,15 @@ def test_a_proxys_events_reach_standard_output_a_webhook_and_a_collector(serve, 
     assert plain(resource.attributes).items() >= {"service.name": "outgate", "team": "agents"}.items()
     assert (record.event_name, record.time_unix_nano) == ("outgate.request", alert["time"] * 10**6)
     assert plain(record.attributes)["server.address"] == "shop.example"
-    assert DECOY not in proxy.stdout and not (hook.saw(DECOY) or collector.saw(DECOY))
+    for secret in (DECOY, CODE, task.token):
+        assert secret not in proxy.stdout and not (hook.saw(secret) or collector.saw(secret))
     with pytest.raises(UsageError, match="in OCSF"):
         command("learn", stdin=proxy.stdout)
 
 
-def test_a_stalled_or_refusing_collector_costs_counted_events_and_nothing_else(lab, tmp_path, monkeypatch, caplog):
+def test_a_stalled_or_refusing_collector_costs_counted_events_and_nothing_else(
+    lab, tmp_path, monkeypatch, caplog
+):
     stalled, good = (lab.site("127.0.0.1", tls=False, granted=False) for _ in range(2))
     released = threading.Event()
     stalled.route("*", lambda request: released.wait(30) and Response("", 400))
@@ -136,16 +158,69 @@ def test_a_stalled_or_refusing_collector_costs_counted_events_and_nothing_else(l
     async def scenario():
         async with sink(tmp_path, collector=Collector(stalled.url("/key-in-url"))) as made:
             await made.emit(allowed())
-            await until(lambda: stalled.requests)
+            await until(lambda: stalled.requests)  # and takes one of the three places
             made.policy = type(made.policy)(collector=Collector(good.url("/v1/logs"), format="ocsf"))
             for _ in range(5):
                 await made.emit(Event("limit", None, "alert"))
             released.set()
         return value(made.metrics, "outgate_events_dropped_total", output="otlp")
 
-    assert asyncio.run(scenario()) == 1 + 2
-    assert [valid(plain(record.body))["class_uid"] for _, record in logs_in(good)] == [0] * 3
+    assert asyncio.run(scenario()) == 1 + 3
+    assert [valid(plain(record.body))["class_uid"] for _, record in logs_in(good)] == [0] * 2
     assert "did not take" in caplog.text and "key-in-url" not in caplog.text
+
+
+@pytest.mark.parametrize("status", [301, 401, 404, 503])
+def test_events_wait_until_the_collector_takes_them(lab, tmp_path, monkeypatch, caplog, status):
+    collector, events = lab.site("127.0.0.1", tls=False, granted=False), [allowed(), leak()]
+    collector.route("*", Response("", status))
+    monkeypatch.setattr(otlp, "GATHER_SECONDS", 0.01)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.7")  # too short for the exporter's own retries
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", f"Bearer {KEY}")
+
+    async def scenario():
+        async with sink(tmp_path, collector=Collector(collector.url("/v1/logs"))) as made:
+            for event in events:
+                await made.emit(event)
+            await until(lambda: f"status {status}" in caplog.text)
+            taken = []
+            collector.route("*", lambda request: taken.append(request) or "")
+            await until(lambda: len(logs_in(SimpleNamespace(requests=taken))) >= 2)
+        return SimpleNamespace(requests=taken), made.metrics
+
+    taken, metrics = asyncio.run(scenario())
+    assert [plain(record.body)["id"] for _, record in logs_in(taken)] == [event.id for event in events]
+    assert value(metrics, "outgate_events_dropped_total", output="otlp") == 0
+    assert KEY not in caplog.text
+
+
+def test_a_collector_that_never_answers_holds_up_neither_requests_nor_the_end(serve, lab):
+    shop, collector = lab.site("shop.example"), lab.site("127.0.0.1", tls=False, granted=False)
+    released = threading.Event()
+    collector.route("*", lambda request: released.wait(120) and "")
+    proxy = serve({"events": {"otlp": {"url": collector.origin}}}, env={"OTEL_EXPORTER_OTLP_TIMEOUT": "600"})
+    try:
+        task = proxy.task(origins=[shop.origin])
+        eventually(lambda: collector.requests)
+        assert task.get(shop.url("/")).text == "ok"
+        assert proxy.stop() == 0
+    finally:
+        released.set()
+    assert len(collector.requests) == 1 and "events unsent" in proxy.stderr
+
+
+def test_a_collectors_key_is_read_as_it_was_saved_and_kept_from_a_command(tmp_path, monkeypatch):
+    (tmp_path / "headers").write_text(
+        f"\ufeffAuthorization = Bearer {KEY}==\r\nstage=production, a=b%2Cc,\r\n"
+    )
+    (tmp_path / "p.yaml").write_text("events: {otlp: {url: 'HTTP://c:4318/?t=1', headers_file: headers}}")
+    monkeypatch.setenv("COPY", f"api-key={KEY}==")
+    monkeypatch.setenv("STAGE", "production")
+    policy = load_policy(tmp_path / "p.yaml")
+
+    headers = ("Authorization", f"Bearer {KEY}=="), ("stage", "production"), ("a", "b,c")
+    assert policy.collector == Collector("http://c:4318/v1/logs?t=1", headers)
+    assert inherited(policy, tmp_path)[1] == ["COPY"]
 
 
 def test_without_the_extra_it_does_not_start(tmp_path, monkeypatch):
@@ -155,11 +230,13 @@ def test_without_the_extra_it_does_not_start(tmp_path, monkeypatch):
         async with sink(tmp_path, collector=Collector("http://127.0.0.1:1/v1/logs")):
             pass
 
-    with pytest.raises(UsageError, match="`otlp` extra"):
+    with pytest.raises(UsageError, match="otlp extra"):
         asyncio.run(start())
 
 
-@pytest.mark.parametrize("entry", ["{url: collector:4317}", "{url: 'http://c', headers: 'Bearer s3cret'}", "{}"])
+@pytest.mark.parametrize(
+    "entry", ["{url: collector:4317}", "{url: 'http://c', headers: 'Bearer s3cret'}", "{}"]
+)
 def test_a_mistaken_collector_is_an_error(tmp_path, entry):
     (tmp_path / "p.yaml").write_text(f"events: {{otlp: {entry}}}")
     with pytest.raises(UsageError, match=r"events\.otlp") as raised:

@@ -16,6 +16,7 @@ from outgate._config.deny_lists import read_deny_list
 from outgate._config.document import Document, YamlError, pasting_hint
 from outgate._config.models import (
     CanaryEntry,
+    CollectorEntry,
     DenySection,
     ParentEntry,
     PolicyFile,
@@ -34,6 +35,7 @@ from outgate_policies.model.scope import Canary
 from outgate_policies.model.scope_errors import KeyPath, ScopeError, explain, unknown
 from outgate_policies.model.scope_spec import CanarySpec, ScopeKeys, ScopeSpec, group_named
 from outgate_policies.policy import (
+    Collector,
     ParentProxy,
     Policy,
     StandingTask,
@@ -44,6 +46,7 @@ from outgate_policies.policy import (
 
 MAX_GROUP_DEPTH = 16
 _TOKEN = re.compile(r"[!-~]{8,1024}")
+_HEADER = re.compile(r"\s*([\w-]+)\s*=\s*([!-~](?:[ -~]*[!-~])?)\s*", re.ASCII)
 _UNKNOWN_TOKEN = secrets.token_urlsafe(32)
 
 
@@ -87,6 +90,8 @@ def _build(file: PolicyFile, sources: Sources) -> Policy:
             for index, entry in enumerate(file.alerts.webhooks)
         ),
         groups=_groups(file),
+        event_format=file.events.format,
+        collector=_collector(file.events.otlp, sources) if file.events.otlp else None,
         canaries=tuple(
             _canary(entry, sources, ("canaries", index)) for index, entry in enumerate(file.canaries)
         ),
@@ -234,6 +239,23 @@ def _webhook(entry: WebhookEntry, sources: Sources, where: KeyPath) -> Webhook:
     _http_url(text, where, "https://hooks.example/outgate")
     secret = sources.optional(entry, "secret", where)
     return Webhook(ada_url.normalize_url(text), secret, frozenset(entry.events), entry.format)
+
+
+def _collector(entry: CollectorEntry, sources: Sources) -> Collector:
+    where = ("events", "otlp")
+    text = sources.required(entry, "url", where).strip()
+    if _http_url(text, where, "http://collector:4318").path == "/":
+        text = ada_url.replace_url(text, pathname="/v1/logs")
+    headers = []
+    # As OTEL_EXPORTER_OTLP_HEADERS has them, since that is what vendors tell their users to paste.
+    for pair in filter(str.strip, re.split(r"[,\n]", sources.optional(entry, "headers", where) or "")):
+        if not (header := _HEADER.fullmatch(unquote(pair))):
+            raise ScopeError(
+                (*where, "headers"),
+                "write NAME=VALUE in ASCII, with commas between, as in api-key=KEY,team=a",
+            )
+        headers.append((header[1], header[2]))
+    return Collector(ada_url.normalize_url(text), tuple(headers), entry.format)
 
 
 def _http_url(text: str, where: KeyPath, example: str) -> Url:

@@ -140,11 +140,30 @@ class WebhookEntry(Spec):
         Annotated[str, checked_by(_check_event), Field(json_schema_extra={"enum": [*WEBHOOK_EVENTS]})]
     ] = Field(["canary"], min_length=1)
     """Reasons to send, and `approval` for a request that waits for a human."""
-    format: Literal["json", "slack"] = "json"
+    format: Literal["json", "slack", "ocsf"] = "json"
 
 
 class AlertsSection(Section):
     webhooks: list[WebhookEntry] = []
+
+
+class CollectorEntry(Spec):
+    """Takes every event as an OpenTelemetry log record, over OTLP/HTTP. It needs the `otlp` extra."""
+
+    url: Inline = None
+    url_env: Variable = None
+    url_file: File = None
+    headers: Inline = None
+    headers_env: Variable = None
+    headers_file: File = None
+    format: Literal["json", "ocsf"] = "json"
+    """Of each record's body."""
+
+
+class EventsSection(Section):
+    format: Literal["json", "ocsf"] = "json"
+    """Of the events on standard output."""
+    otlp: CollectorEntry | None = None
 
 
 class CanaryEntry(CanaryLabel):
@@ -215,6 +234,7 @@ class PolicyFile(Section):
     network: NetworkSection = NetworkSection()
     limits: Limits = Limits()
     alerts: AlertsSection = AlertsSection()
+    events: EventsSection = EventsSection()
     groups: dict[Name, list[RuleSpec]] = {}
     """Lists of rules, used as `group:NAME`."""
     deny: DenySection = DenySection()

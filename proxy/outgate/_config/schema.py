@@ -3,13 +3,14 @@
 import json
 from typing import Any
 
-from outgate._config.models import AlertsSection, NetworkSection, PolicyFile
+from outgate._config.models import AlertsSection, EventsSection, NetworkSection, PolicyFile
 
 
 def policy_schema() -> dict[str, Any]:
     schema = PolicyFile.model_json_schema()
     models = schema["$defs"]
-    for section in (schema, models[NetworkSection.__name__], models[AlertsSection.__name__]):
+    sections = (models[each.__name__] for each in (NetworkSection, AlertsSection, EventsSection))
+    for section in (schema, *sections):
         for key in section["properties"].values():
             _allow_empty(key)
     # YAML reads an unquoted card number as a number, and Outgate takes it as it was typed.

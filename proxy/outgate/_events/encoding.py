@@ -10,7 +10,7 @@ _UNPRINTABLE = re.compile(r"[^ -~]+")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
-def encode(document: dict[str, Any]) -> bytes:
+def encode(document: dict[str, Any] | list[Any]) -> bytes:
     try:
         line = orjson.dumps(document)
         if line.isascii() and b"\x7f" not in line:

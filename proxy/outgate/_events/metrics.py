@@ -47,7 +47,7 @@ class Metrics:
         reloads = counter("policy_reloads", "Attempts to reload the policy file.", "result")
         self._reloads = {True: reloads.labels("success"), False: reloads.labels("failure")}
         dropped = counter("events_dropped", "Events that an output did not take.", "output")
-        self.dropped = {output: dropped.labels(output) for output in ("stdout", "audit", "webhook")}
+        self.dropped = {output: dropped.labels(output) for output in ("stdout", "audit", "webhook", "otlp")}
         deliveries = counter("webhook_attempts", "Attempts to deliver a webhook.", "result")
         self.webhook_attempts = {True: deliveries.labels("success"), False: deliveries.labels("failure")}
 

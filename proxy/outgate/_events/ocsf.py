@@ -1,4 +1,4 @@
-"""An event in the Open Cybersecurity Schema Framework. It is made from the event's JSON, so it shows no more."""
+"""An event in the Open Cybersecurity Schema Framework. Made from the event's JSON, it can show no more."""
 
 from datetime import datetime
 from functools import cache
@@ -64,7 +64,9 @@ def to_ocsf(event: Record) -> Record:
             **_given(correlation_uid=event["task"]),
         },
         **own,
-        "unmapped": {key: value for key, value in event.items() if key not in _MAPPED and value not in (None, [])},
+        "unmapped": {
+            key: value for key, value in event.items() if key not in _MAPPED and value not in (None, [])
+        },
     }
 
 
@@ -113,7 +115,11 @@ def _destination(event: Record) -> Record:
     if not (origin := origin_of(event["origin"] or "")):
         return {}
     path, method = event["path"], event["method"]
-    host = {"ip": str(origin.address)} if origin.address else {"hostname": origin.host, **_given(ip=event["address"])}
+    host = (
+        {"ip": str(origin.address)}
+        if origin.address
+        else {"hostname": origin.host, **_given(ip=event["address"])}
+    )
     url = {"url_string": f"{origin}{path if path and path.startswith('/') else ''}", "scheme": origin.scheme}
     url |= {"hostname": origin.host, **_given(port=origin.port, path=path)}
     return {

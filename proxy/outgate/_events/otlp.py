@@ -17,7 +17,7 @@ from opentelemetry.sdk.logs import ReadableLogRecord
 from opentelemetry.sdk.logs.export import LogRecordExportResult
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from requests import Session
+from requests import Response, Session
 
 from outgate._events import ocsf
 from outgate_policies.model.origins import origin_of
@@ -25,13 +25,22 @@ from outgate_policies.policy import Collector
 
 BACKLOG_EVENTS = 20_000
 GATHER_SECONDS = 1.0
+CLOSING_SECONDS = 2.0
 _BATCH_EVENTS = 512
-_CLOSING_SECONDS = 5
-_SEVERITIES = (SeverityNumber.INFO, SeverityNumber.INFO2, SeverityNumber.WARN, SeverityNumber.ERROR, SeverityNumber.ERROR4)
+# Any other failure may be mended, by the collector's return or by a reload, so the events wait.
+_BAD_BATCH = (400, 413, 422, 500)
+_SEVERITIES = (
+    SeverityNumber.INFO,
+    SeverityNumber.INFO2,
+    SeverityNumber.WARN,
+    SeverityNumber.ERROR,
+    SeverityNumber.ERROR4,
+)
 
 _log = logging.getLogger("outgate")
-# The exporter's messages quote the URL, which may hold a secret.
-logging.getLogger("opentelemetry.exporter").setLevel(logging.CRITICAL)
+# Their messages quote the URL or a header, and either may hold a secret.
+for _name in ("opentelemetry.exporter", "opentelemetry.util.re", "urllib3"):
+    logging.getLogger(_name).setLevel(logging.CRITICAL)
 
 
 class OtlpLogs:
@@ -43,6 +52,7 @@ class OtlpLogs:
         self._closing = threading.Event()
         self._exporter: tuple[Collector, OTLPLogExporter] | None = None
         self._is_failing = False
+        self._status: int | None = None
         self._scope = InstrumentationScope("outgate", ocsf.own_version())
         named = Resource.create({"service.name": "outgate", "service.version": ocsf.own_version()})
         self._resource = named.merge(OTELResourceDetector().detect())
@@ -57,28 +67,37 @@ class OtlpLogs:
 
     def close(self) -> None:
         self._closing.set()
-        self._thread.join(_CLOSING_SECONDS)
+        self._thread.join(CLOSING_SECONDS)
+        if left := len(self._backlog):
+            _log.warning("events.otlp: stopping with %d events unsent. The audit log has them.", left)
 
     def _run(self) -> None:
         while True:
             is_last = self._closing.wait(GATHER_SECONDS)
-            while self._backlog:
-                batch = [self._backlog.popleft() for _ in range(min(len(self._backlog), _BATCH_EVENTS))]
+            # Events that arrive meanwhile wait for the next round, or a fast collector would get them singly.
+            for waiting in range(len(self._backlog), 0, -_BATCH_EVENTS):
+                batch = [self._backlog[index] for index in range(min(waiting, _BATCH_EVENTS))]
                 if not self._export(batch):
+                    if self._status not in _BAD_BATCH:
+                        break
                     self._dropped(len(batch))
+                for _ in batch:
+                    self._backlog.popleft()
             if is_last:
                 return
 
     def _export(self, batch: list[bytes]) -> bool:
-        """The exporter retries what is worth it, until its time-out."""
-        collector, why = self.collector, ""
+        collector, why, self._status = self.collector, "no connection, no answer, or an untrusted CA", None
         try:
             records = [self._record(orjson.loads(line), collector) for line in batch]
-            is_taken = self._exporter_for(collector).export(records) is LogRecordExportResult.SUCCESS
+            result = self._exporter_for(collector).export(records)
         except Exception as error:  # such as a mistyped OTEL_ variable, which must not end the thread
-            is_taken, why = False, f" ({type(error).__name__})"
+            result, why = LogRecordExportResult.FAILURE, type(error).__name__
+        # The exporter follows no redirect, yet calls one a success.
+        is_taken = result is LogRecordExportResult.SUCCESS and self._status not in range(300, 400)
         if not (is_taken or self._is_failing):
-            _log.warning("events.otlp: the collector did not take some events%s. The audit log has them.", why)
+            why = f"status {self._status}" if self._status else why
+            _log.warning("events.otlp: the collector did not take events (%s). The audit log has them.", why)
         self._is_failing = not is_taken
         return is_taken
 
@@ -88,8 +107,13 @@ class OtlpLogs:
                 self._exporter[1].shutdown()
             session = Session()
             session.trust_env = False  # a proxy variable may well name Outgate itself
-            self._exporter = collector, OTLPLogExporter(collector.url, headers=dict(collector.headers), session=session)
+            session.hooks["response"].append(self._note_status)
+            exporter = OTLPLogExporter(collector.url, headers=dict(collector.headers), session=session)
+            self._exporter = collector, exporter
         return self._exporter[1]
+
+    def _note_status(self, response: Response, **_: object) -> None:
+        self._status = response.status_code
 
     def _record(self, event: dict[str, Any], collector: Collector) -> ReadableLogRecord:
         origin, severity = origin_of(event["origin"] or ""), _SEVERITIES[ocsf.severity_of(event) - 1]

@@ -46,14 +46,16 @@ class Outputs:
             self._dropped(1)
 
     async def close(self) -> None:
-        for output in filter(None, (self._printer, self._otlp)):
-            await asyncio.to_thread(output.close)
+        outputs = [output for output in (self._printer, self._otlp) if output]
+        await asyncio.gather(*(asyncio.to_thread(output.close) for output in outputs))
 
     def _follow(self, collector: Collector) -> None:
         self._collector = collector
         try:
             from outgate._events.otlp import OtlpLogs
         except ImportError:
-            raise UsageError("events.otlp needs the `otlp` extra: install Outgate again with it") from None
+            raise UsageError(
+                "events.otlp needs the otlp extra. In Outgate's checkout: pip install '.[otlp]'"
+            ) from None
         self._otlp = self._otlp or OtlpLogs(collector, self._dropped)
         self._otlp.collector = collector

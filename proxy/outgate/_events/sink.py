@@ -1,4 +1,4 @@
-"""Where every event goes: metrics, the audit log, standard output, the store and webhooks."""
+"""Where every event goes: metrics, the audit log, standard output, a collector, the store and webhooks."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from outgate._base.errors import UsageError
-from outgate._base.printer import Printer
 from outgate._base.state import StateDir
 from outgate._events.alerts import Alerts
 from outgate._events.audit.format import KEY_PURPOSE, LEAKS_KEY_PURPOSE
@@ -16,6 +15,7 @@ from outgate._events.audit.keeping import LeakLog, Owed
 from outgate._events.audit.log import AuditLog
 from outgate._events.encoding import encode
 from outgate._events.metrics import Metrics
+from outgate._events.outputs import Outputs
 from outgate._store.base import Store
 from outgate_addons.ports import Unavailable
 from outgate_policies.model.events import Event
@@ -46,7 +46,7 @@ class Events:
             raise UsageError(f"cannot read the audit log at {error.filename}: {error.strerror}.") from None
         self._owed = Owed(self._audit)
         self._alerts = Alerts(store, metrics, policy, state.key("webhooks"))
-        self._printer = None if out is None else Printer(out, metrics.dropped["stdout"].inc)
+        self._outputs = Outputs(out, metrics, policy)
         self._subscribers: list[Callable[[Event], None]] = []
         self._upkeep: asyncio.Task[None] | None = None
         self._failing = False
@@ -71,8 +71,7 @@ class Events:
         for log in (self._audit, self._leaks.log):
             with contextlib.suppress(OSError):
                 await asyncio.to_thread(log.close)
-        if self._printer:
-            await asyncio.to_thread(self._printer.close)
+        await self._outputs.close()
 
     def healthy(self) -> bool:
         """Whether the audit log is taking lines."""
@@ -116,8 +115,7 @@ class Events:
 
     def _publish(self, event: Event, line: bytes) -> None:
         self._metrics.count(event)
-        if self._printer:
-            self._printer.print(line)
+        self._outputs.publish(event, line)
         self._store.add_event(event.task, line)
         for callback in self._subscribers:
             callback(event)

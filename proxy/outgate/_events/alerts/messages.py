@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from outgate._events.encoding import encode
+from outgate._events.ocsf import to_ocsf
 from outgate_policies.model.events import Event
 
 _TITLES = {
@@ -39,6 +40,8 @@ def body(format: str, kind: str, count: int, events: list[dict[str, Any]]) -> by
         return encode(
             {"type": kind, "timestamp": events[0]["time"], "data": {"count": count, "events": events}}
         )
+    if format == "ocsf":
+        return encode([to_ocsf(event | {"alert": {"type": kind, "count": count}}) for event in events])
     title = _TITLES.get(kind, kind.replace("_", " ").capitalize())
     lines = [f"*Outgate: {title}*" + (f" ({count} events)" if count > 1 else "")]
     lines += map(_slack_line, events[:_SLACK_EVENTS])

@@ -97,5 +97,9 @@ def _secrets(policy: Policy, state_dir: Path) -> list[str]:
     found += [credential.value for credential in policy.credentials.values()]
     found += [task.token for task in policy.tasks.values()]
     found += [text for hook in policy.webhooks for text in (hook.secret, hook.url)]
+    if policy.collector:
+        # A key, less any `Bearer`. A short value is more likely the name of a team or a stage.
+        words = (value.split()[-1] for _, value in policy.collector.headers)
+        found += [policy.collector.url, *(word for word in words if len(word) >= 2 * _SHORTEST_SOUGHT)]
     found.append(policy.parent_proxy.login if policy.parent_proxy else None)
     return [secret.strip() for secret in found if secret]

@@ -54,7 +54,7 @@ def to_ocsf(event: Record) -> Record:
         **_enum("status", status),
         "status_code": reason,
         "is_alert": level >= 4 or event["decision"] == "alert",
-        "message": event.get("detail") or f"{kind}: {event['decision']}",
+        "message": event.get("detail") or f"{kind}: {event['decision']} ({reason})".removesuffix(" (none)"),
         "metadata": {
             "version": SCHEMA_VERSION,
             "uid": event["id"],

@@ -17,6 +17,7 @@ limits:
   request_body_bytes: 33554432           # policy.schema.json lists the rest, with their defaults
 
 alerts:
+  # console_url: https://outgate.corp.example   # alerts link to the console there
   webhooks:
     # - {url: "https://hooks.example/outgate", secret_env: HOOK_SECRET, events: [canary, taint, approval]}
     # - {url_env: SLACK_WEBHOOK, format: slack}

@@ -95,8 +95,13 @@ class Desk(Protocol):
     async def ask(self, task: GuardedTask, question: Question, about: Event) -> Objection | None:
         """Wait for a person. None means approved. `about` is the request as events may show it."""
 
-    async def settle(self, task: GuardedTask, question: Question) -> None:
-        """The approved request has its response. Until then, a repeat of it is refused."""
+    async def settle(
+        self, task: GuardedTask, question: Question, failure: Reason | None = None, sent: bool = True, /
+    ) -> None:
+        """The approved request has its response, or has failed. Until then, a repeat of it is refused.
+
+        If it failed before it was sent, a repeat may use the approval.
+        """
 
     async def pose(self, task: GuardedTask, question: Question, about: Event) -> str | Objection:
         """Put the question without waiting, and return its id."""

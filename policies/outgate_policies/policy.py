@@ -61,6 +61,8 @@ class Policy:
     parent_proxy: ParentProxy | None = None
     limits: Limits = field(default_factory=Limits)
     webhooks: tuple[Webhook, ...] = ()
+    console_url: str | None = None
+    """The console's sign-in page, as people reach it."""
     groups: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
     deny: Denials = NOTHING
     event_format: Literal["json", "ocsf"] = "json"

@@ -256,7 +256,7 @@ def test_decisions_are_live_and_tasks_hold_still_under_the_pointer(console, prox
     console.goto(f"{home}tasks")
     console.get_by_role("button", name=f"Revoke {task.id}").hover()
     newer = proxy.task(origins=[shop.origin])
-    expect(console.locator("#pulse")).to_have_text("Paused")
+    expect(console.locator("#pulse")).to_have_text("View held")
     assert newer.id not in console.content()
     console.mouse.move(0, 0)
     expect(console.locator("#tasks")).to_contain_text(newer.id)

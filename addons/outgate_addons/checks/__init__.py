@@ -72,7 +72,7 @@ class Checks:
         exchange.require()
         if flow.response and not exchange.ruling:
             exchange.scan = exchange.outgoing = None
-            await exchange.commit()
+            await exchange.commit(sent=False)
 
     async def depart(self, flow: http.HTTPFlow, address: Address | None) -> Request:
         """Logs the decision, and gives exactly what the origin gets. Later edits of the flow do not count."""

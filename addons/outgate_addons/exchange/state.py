@@ -1,10 +1,10 @@
 """What the addons have found out about one flow, and the guard that turns every failure into a refusal."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from mitmproxy import http
@@ -24,8 +24,8 @@ from outgate_policies.checks.credentials import Echoes
 from outgate_policies.checks.decide import freezes, weigh
 from outgate_policies.checks.deny import check_denied
 from outgate_policies.gate.questions import Question
-from outgate_policies.leaks import Reader, Scan, Visit
-from outgate_policies.model.events import Event, describe
+from outgate_policies.leaks import Reader, Scan, Visit, clean_domain
+from outgate_policies.model.events import REDACTED, Event, describe
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Address
@@ -77,6 +77,8 @@ class Exchange:
     scan_seconds: float = 0
     before_asking: Verdict | None = None
     approved: Question | None = None
+    fall_short: Callable[[Reason, bool], Coroutine[Any, Any, None]] | None = None
+    """Tells whoever approved it why it ended without a response, and whether it may have left."""
     cleared: bool = False
     """It has passed the scan and the scope, so a later change of the task must reach it."""
     addresses: tuple[Address, ...] = ()
@@ -89,7 +91,8 @@ class Exchange:
     reader: Reader | None = None
     unreleased: bytes = b""
 
-    _logged: bool = False
+    _logged: str | None = None
+    """The id of its last event."""
     _held: int = 0
 
     @staticmethod
@@ -111,7 +114,7 @@ class Exchange:
 
     def renew(self, request: Request) -> None:
         """Begin on something that has not been judged, such as a WebSocket's next message."""
-        self.request, self.verdict, self._logged = request, _NOT_JUDGED, False
+        self.request, self.verdict, self._logged = request, _NOT_JUDGED, None
 
     @property
     def task(self) -> GuardedTask:
@@ -160,9 +163,9 @@ class Exchange:
         if objection := self.recheck() if self.cleared else self._barred() if is_held else None:
             self.interruption.interrupt(Refused.of(objection))
 
-    async def commit(self) -> None:
+    async def commit(self, *, sent: bool = True) -> None:
         """Note what the task is about to send and log the decision. If either fails, nothing is sent."""
-        await within(self.limits.decision_seconds, self._commit())
+        await within(self.limits.decision_seconds, self._commit(sent))
 
     async def guard(self, steps: Awaitable[object]) -> bool:
         """Run the steps. However they fail, the failure is logged, the client is told, and this is False."""
@@ -188,15 +191,16 @@ class Exchange:
         # mitmweb keeps its flows, and with them their exchanges.
         self.cleared, self.outgoing, self.echoes, self.reader = False, None, None, None
 
-    async def _commit(self) -> None:
+    async def _commit(self, sent: bool) -> None:
         if self.scan and self.scan.sent:
             await self.task.record(self.scan.sent)
+        event = self._event(sent)
         try:
-            await self.events.emit(self._event())
+            await self.events.emit(event)
         finally:
             # A later event about this exchange must not count its findings again.
             self.verdict = Verdict("allow", redacted=self.verdict.redacted)
-            self.scan, self._logged = None, True
+            self.scan, self._logged = None, event.id
 
     async def _run(self, steps: Awaitable[object]) -> None:
         try:
@@ -217,8 +221,10 @@ class Exchange:
             self.answer(*refusal(self.verdict, event, self.request.headers.get("accept")))
 
     async def _report(self) -> Event:
-        event, task = self._event(), self.account.task
+        event, task = self._event(self.visit is not None), self.account.task
         steps = [self.events.emit(event)]
+        if self.fall_short:
+            steps.append(self.fall_short(self.verdict.reason, self.visit is not None))
         if task and freezes(self.verdict, task.scope):
             steps.insert(0, task.freeze())
         for step in steps:
@@ -228,6 +234,19 @@ class Exchange:
                 objection_to(error)  # the request is refused either way
         return event
 
-    def _event(self) -> Event:
+    def _event(self, sent: bool) -> Event:
         task, address = self.account.task, str(self.address) if self.address else None
-        return describe(self.request, self.verdict, task.id if task else None, address)
+        event = describe(self.request, self.verdict, task.id if task else None, address)
+        if sent and not (self._logged or event.findings):
+            return event
+        extra = dict(event.extra)
+        if self._logged:
+            extra["follows"] = self._logged
+        if not sent and (self._logged or self.verdict.passes):
+            extra["sent"] = False
+        # A host that went unscanned stays hidden whole.
+        is_found = event.origin == REDACTED and event.findings and not self.verdict.redacted >= UNSCANNED
+        origin = self.request.origin
+        if is_found and task and origin and (domain := clean_domain(origin, task.watch)):
+            extra["destination"] = f"{REDACTED}.{domain}"
+        return replace(event, extra=extra)

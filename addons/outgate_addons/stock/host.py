@@ -204,6 +204,8 @@ class StockHost:
         is_killed = flow.error is not None and flow.error.msg == flow.error.KILLED_MESSAGE
         if exchange.echoes and flow.error and not is_killed:
             flow.response, flow.error.msg = None, "The origin failed."  # either may hold a credential
+        if not isinstance(flow.server_conn.address, Cleared):
+            exchange.visit = None  # mitmproxy dials after `depart`, and no connection was made
         if not exchange.stamps:  # it ended before its checks, and what was read of it is still scanned
             exchange.request = intake.with_ending(exchange.request, step.head, None)
             reason = Reason.REFUSED_BY_ADDON if is_killed else Reason.UNSUPPORTED_PROTOCOL

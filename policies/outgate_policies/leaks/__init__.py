@@ -6,6 +6,7 @@ scan/   a request → its parts → their layers → what they hold → whether 
 
 from outgate_policies.decode.budget import Heavy
 from outgate_policies.decode.inflate import Unreadable
+from outgate_policies.leaks.domain import clean_domain
 from outgate_policies.leaks.patterns.canaries import CanarySet, Guarded
 from outgate_policies.leaks.read.privacy import Visit
 from outgate_policies.leaks.read.reader import Reader
@@ -13,4 +14,15 @@ from outgate_policies.leaks.scan.parts import plain_body
 from outgate_policies.leaks.scan.report import Scan
 from outgate_policies.leaks.watch import Watch
 
-__all__ = ["CanarySet", "Guarded", "Heavy", "Reader", "Scan", "Unreadable", "Visit", "Watch", "plain_body"]
+__all__ = [
+    "CanarySet",
+    "Guarded",
+    "Heavy",
+    "Reader",
+    "Scan",
+    "Unreadable",
+    "Visit",
+    "Watch",
+    "clean_domain",
+    "plain_body",
+]

@@ -49,6 +49,11 @@ class Watch:
         """What counts against `limits.remembered_bytes`."""
         return self._memory.size
 
+    @property
+    def is_incomplete(self) -> bool:
+        """It has read text that it does not remember, which is what `taint_limit` refuses for."""
+        return self._memory.lost or bool(self._memory.overflowed)
+
     def forget(self) -> None:
         self._memory = Memory(self._memory.hasher)
         self._setup = replace(self._setup, clean={}, routine=set())

@@ -124,6 +124,8 @@ def _answer(call: Call, approval_id: str, decision: str, as_json: bool = False) 
     body = {"decision": "approve", "flow": True} if decision == "flow" else {"decision": decision}
     answer = call("POST", f"/v1/approvals/{name}", json=body)
     typer.echo(json.dumps(answer) if as_json else f"{_DONE[decision]} {name}.")
+    if "notice" in answer and not as_json:
+        _write("", answer["notice"], fg="yellow")
 
 
 def _be_on_call(call: Call) -> None:
@@ -197,6 +199,8 @@ def _show(approval: Approval) -> None:
         _write("    | ", quoted["text"], fg="cyan")
     for entry in approval["flows"]:
         _write("  ", f"The flow would permit, for the rest of the task: {in_words(entry)}")
+    if not approval.get("waiting", True):
+        _write("  ", "The agent has stopped waiting. An approval takes effect when it retries.", fg="yellow")
     _write("  > ", approval["summary"], bold=True)
 
 

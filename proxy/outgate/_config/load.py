@@ -23,6 +23,7 @@ from outgate._config.models import (
     ProfileEntry,
     TaskEntry,
     WebhookEntry,
+    parse_console_url,
     parse_resolver,
 )
 from outgate._config.sources import Sources
@@ -89,6 +90,7 @@ def _build(file: PolicyFile, sources: Sources) -> Policy:
             _webhook(entry, sources, ("alerts", "webhooks", index))
             for index, entry in enumerate(file.alerts.webhooks)
         ),
+        console_url=file.alerts.console_url and parse_console_url(file.alerts.console_url),
         groups=_groups(file),
         event_format=file.events.format,
         collector=_collector(file.events.otlp, sources) if file.events.otlp else None,

@@ -12,7 +12,7 @@ from outgate_policies.checks.risks import Risk
 from outgate_policies.model.addresses import parse_endpoint, parse_host, parse_place
 from outgate_policies.model.deny import parse_denied
 from outgate_policies.model.limits import Limits
-from outgate_policies.model.origins import Origin
+from outgate_policies.model.origins import Origin, origin_of
 from outgate_policies.model.rules import parse_rule
 from outgate_policies.model.scope_errors import AS_MAPPING, AS_TEXT, unknown
 from outgate_policies.model.scope_spec import (
@@ -42,6 +42,15 @@ def parse_exact_origin(text: str) -> Origin:
     if group_named(text) is not None or (rule := parse_rule(text)).reach in ("subdomains", "any"):
         raise ValueError("name one exact origin, as in https://shop.example")
     return rule.origin
+
+
+def parse_console_url(text: str) -> str:
+    """Gives its sign-in page. A signed-in page's address is refused, as it holds half of a session."""
+    is_bare = re.fullmatch(r"(?i)https?://[^/?#@\\\s]+(/console)?/?", text := text.strip())
+    origin = origin_of(text) if is_bare else None
+    if not (origin and re.fullmatch(r"[\w.:\[\]-]+", origin.host)):
+        raise ValueError("write a scheme, a host and any port, as in https://outgate.corp.example")
+    return f"{origin}/console/"
 
 
 def _check_name(text: str) -> None:
@@ -145,6 +154,8 @@ class WebhookEntry(Spec):
 
 class AlertsSection(Section):
     webhooks: list[WebhookEntry] = []
+    console_url: Annotated[str, checked_by(parse_console_url)] | None = None
+    """Where people reach the console, as in https://outgate.corp.example. Alerts then link to it."""
 
 
 class CollectorEntry(Spec):

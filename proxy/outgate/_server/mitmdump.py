@@ -12,6 +12,7 @@ from mitmproxy.addonmanager import Loader
 from outgate._base.errors import UsageError
 from outgate._base.state import default_state_dir
 from outgate._server.service import Service, Settings, serve
+from outgate_addons.checks.tasks import LAST_WORDS_SECONDS
 from outgate_addons.engine.wire.stock import listening_addresses
 from outgate_addons.stock.host import StockHost
 from outgate_addons.stock.options import problem_with
@@ -61,6 +62,7 @@ class Launcher:
             print(f"outgate: {error}", file=sys.stderr)
             raise SystemExit(2) from None
         self._stack.callback(self._host.close)
+        self._stack.push_async_callback(_refuse_held, service)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._reload, service)
         print("\n".join(f"outgate: {line}" for line in service.greeting()), file=sys.stderr, flush=True)
 
@@ -70,6 +72,12 @@ class Launcher:
     def _reload(self, service: Service) -> None:
         self._reloads.add(task := asyncio.create_task(service.reload()))
         task.add_done_callback(self._reloads.discard)
+
+
+async def _refuse_held(service: Service) -> None:
+    """Before the host hangs up on every client."""
+    if await service.approvals.close():
+        await asyncio.sleep(LAST_WORDS_SECONDS)
 
 
 def _settings() -> Settings:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
@@ -62,9 +63,11 @@ class Service:
     store: Store
     registry: TaskRegistry
     events: Events
+    approvals: ApprovalDesk
     proxy: Proxy
     listen_url: str
     admin_url: str | None = None
+    console_url: str | None = None
     metrics_url: str | None = None
     _advertised: str
 
@@ -80,6 +83,9 @@ class Service:
 
     def greeting(self) -> list[str]:
         lines = [f"proxy listening on {self.listen_url}", f"admin API listening on {self.admin_url}"]
+        is_given = "OUTGATE_ADMIN_TOKEN" in os.environ
+        token = "OUTGATE_ADMIN_TOKEN" if is_given else f"the token in {self.state.path / 'admin-token'}"
+        lines.append(f"console at {self.console_url} (sign in with {token})")
         if self.metrics_url:
             lines.append(f"metrics listening on {self.metrics_url}")
         return [*lines, f"clients must trust the CA in {self.ca.path} (see `outgate trust`)"]
@@ -133,7 +139,7 @@ class Service:
         self.metrics.remembered.set_function(lambda: registry.remembered)
         self.events = Events(self.state, self.store, self.metrics, lambda: registry.policy, settings.out)
         resolver = DnsResolver(lambda: registry.policy)
-        approvals = ApprovalDesk(self.store, self.state, registry, self.events)
+        approvals = self.approvals = ApprovalDesk(self.store, self.state, registry, self.events)
         ports = Ports(registry, approvals, self.events, resolver, self.sockets.is_own)
         checks = Checks(ports, users)
         registry.is_busy = lambda task: bool(checks.tasks.account(task).exchanges)
@@ -184,6 +190,9 @@ class Service:
         )
         if admin_socket:
             self.admin_url = url_of(admin_socket)
+            self.console_url = (
+                self.registry.policy.console_url or f"{url_of(admin_socket, '127.0.0.1')}/console/"
+            )
             await stack.enter_async_context(serve_admin(admin_app(admin), [admin_socket]))
         if metrics_socket:
             self.metrics_url = url_of(metrics_socket)
@@ -192,6 +201,7 @@ class Service:
     async def _drain(self, listeners: Listeners) -> None:
         self.draining = True
         listeners.close_all()
+        await self.approvals.close()
         await self.proxy.drain()
 
     def _bind(self, stack: AsyncExitStack, address: str, flag: str) -> socket.socket:

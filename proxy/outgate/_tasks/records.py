@@ -39,6 +39,8 @@ class Record:
     lost: bool = False
     """The store lost this record or its last changes, so its journal cannot be trusted."""
     listener_port: int | None = None
+    resets: int = 0
+    """How often it has been reset."""
     revision: int = 0
     """Rises with each change, so that a store that has gone back in time is noticed."""
 

@@ -20,7 +20,7 @@ type Announce = Callable[[str], Awaitable[None]]
 
 
 class Conflict(Exception):
-    """The task is of a kind that cannot be changed in this way."""
+    """The task is of a kind, or in a state, that cannot be changed in this way."""
 
 
 class TooManyTasks(Exception):
@@ -119,9 +119,20 @@ class TaskRegistry(Roster):
 
         await (await self.get(task_id)).edit(change)
 
-    async def reset(self, task_id: str, *, announce: Announce = _silently) -> LiveTask:
+    async def reset(
+        self, task_id: str, *, announce: Announce = _silently, resets: int | None = None
+    ) -> LiveTask:
+        """With `resets`, only if the task has had exactly so many, so that of two that race one is made."""
+
+        def count(record: Record) -> Record:
+            if resets not in (None, record.resets):
+                raise Conflict("the task has been reset in the meantime")
+            return replace(record, resets=record.resets + 1)
+
         task = await self.get(task_id)
+        count(task.stored)
         await announce(task_id)
+        await task.edit(count)
         await task.reset()
         return task
 

@@ -5,7 +5,8 @@ from html import unescape
 
 import pytest
 
-from outgate._web.console.picture import Flow, Journey, Picture
+from outgate._web.console.journey import Flow, Journey
+from outgate._web.console.picture import Picture
 from tests.proxy.console.helpers import signed_in
 from tests.support import reason
 
@@ -65,7 +66,7 @@ def test_a_task_s_picture_has_its_words_and_outlives_it(proxy, console, shop, la
         assert secret not in live
     assert f"Text read on {mail.authority}, bound for {shop.authority} taint" in words(ended)
     assert "The canary decoy, bound for attacker.example" in words(ended)
-    assert f"Visited {mail.authority} 1 passed" in words(ended)
+    assert f"{mail.authority} 1 passed" in words(ended)
     assert ended.text.count('<g class="flow">') == 2
 
 
@@ -101,7 +102,7 @@ def test_a_standing_task_cannot_be_revoked(serve, shop):
         ("GET", "tasks?from=500", 200),
         ("GET", "tasks/%00%ff", 404),
         ("GET", "tasks/gone/revoke", 405),
-        ("POST", "tasks/gone/revoke", 404),
+        ("GET", "no-such-page", 404),
         ("POST", "approvals/gone", 400),
     ],
 )
@@ -112,7 +113,13 @@ def test_a_wrong_address_gets_a_page(console, method, path, status):
 
 def test_a_flood_of_refusals_cannot_push_a_leak_out_of_the_picture():
     journey = Journey()
-    blocked = {"type": "request", "decision": "block", "reason": "origin_not_allowed", "findings": []}
+    blocked = {
+        "type": "request",
+        "id": "1",
+        "decision": "block",
+        "reason": "origin_not_allowed",
+        "findings": [],
+    }
     for number in range(600):
         journey.add(blocked | {"origin": f"https://tracker-{number % 300}.example"})
     target = f"https://shop.example.{'a' * 60}.attacker.example"
@@ -121,6 +128,6 @@ def test_a_flood_of_refusals_cannot_push_a_leak_out_of_the_picture():
 
     picture = Picture(journey)
 
-    assert picture.flows[0] == (Flow("https://mail.example", target, "taint"), 1)
+    assert picture.stopped[0][0] == (Flow("https://mail.example", target, "taint", "taint"), 1, 1)
     assert len(picture.arrows) == 1 and len(picture.places) + picture.left_out == 302
     assert picture.places[1].label.endswith("aaa.attacker.example")

@@ -5,14 +5,13 @@ A question is put here only if no real request would raise it, or if its answer 
 
 from dataclasses import dataclass
 
-from outgate_addons.checks.approvals.asking import Asker, refuse
+from outgate_addons.checks.approvals.asking import Asker, about, refuse
 from outgate_addons.exchange.ruling import Ruling
 from outgate_addons.exchange.state import Exchange
 from outgate_policies.checks.risks import HARMLESS
 from outgate_policies.gate.actions import Action, question_after, with_form
 from outgate_policies.gate.questions import Question
 from outgate_policies.gate.typed import LONGEST_TEXT, typing_question
-from outgate_policies.model.events import describe
 from outgate_policies.model.origins import Origin
 from outgate_policies.model.verdict import Objection, Reason, Verdict
 
@@ -79,9 +78,7 @@ class _Review:
             if approved := await self.asker.ask(exchange, question):
                 await self.asker.settle(exchange, question)  # an action has no response to wait for
             return approved
-        posed = await self.asker.desk.pose(
-            task, question, describe(exchange.request, exchange.verdict, task.id)
-        )
+        posed = await self.asker.desk.pose(task, question, about(exchange, exchange.verdict))
         if isinstance(posed, Objection):
             refuse(exchange, posed)
         else:

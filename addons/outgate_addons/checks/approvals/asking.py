@@ -8,9 +8,9 @@ from functools import partial
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.ports import Ports, Unavailable, standing_of
 from outgate_policies.gate.questions import Question, question_for, waive_taint
-from outgate_policies.model.events import describe
+from outgate_policies.model.events import Event, describe
 from outgate_policies.model.messages import Request
-from outgate_policies.model.verdict import Objection, Reason
+from outgate_policies.model.verdict import Objection, Reason, Verdict
 
 type Judge = Callable[[Exchange, Request], Awaitable[Exchange]]
 
@@ -41,11 +41,12 @@ class Asker:
         exchange.before_asking = before
         refuse(exchange, Objection(Reason.NEEDS_HUMAN))  # what is logged if the client gives up
         exchange.interruption.allow()
-        refusal = await self.desk.ask(task, question, describe(exchange.request, before, task.id))
+        refusal = await self.desk.ask(task, question, about(exchange, before))
         exchange.interruption.forbid()
         if refusal:
             refuse(exchange, refusal)
             return False
+        exchange.fall_short = partial(self.desk.settle, task, question)
         # Minutes may have passed. No approval covers a canary, a freeze or a narrower scope since then.
         await self.judge_again(exchange, exchange.request)
         _note_approval(exchange)
@@ -63,8 +64,18 @@ class Asker:
         _note_approval(exchange)
 
     async def settle(self, exchange: Exchange, question: Question) -> None:
+        exchange.fall_short = None
         with suppress(Unavailable):  # the response is worth more than the right to ask again at once
             await self.desk.settle(exchange.task, question)
+
+
+def about(exchange: Exchange, verdict: Verdict) -> Event:
+    """The request as events may show it. For the browser kit it only stands for an action."""
+    event, action = (
+        describe(exchange.request, verdict, exchange.task.id),
+        exchange.ruling and exchange.ruling.action,
+    )
+    return replace(event, extra={"action": action.action}) if action else event
 
 
 def refuse(exchange: Exchange, answer: Objection) -> None:

@@ -154,7 +154,9 @@ class Alerts:
         if time.monotonic() < until and policy is self._policy():
             return False
         name = f"alerts.webhooks[{self._configured.index(hook)}]"
-        content = messages.body(hook.format, message.kind, message.count, message.events)
+        content = messages.body(
+            hook.format, message.kind, message.count, message.events, self._policy().console_url
+        )
         failure = await send(hook, message.id, content, self._policy().upstream_ca)
         self._metrics.webhook_attempts[failure is None].inc()
         if failure is None:

@@ -35,7 +35,12 @@ def kinds(event: Event) -> Iterator[str]:
     yield event.reason.value
 
 
-def body(format: str, kind: str, count: int, events: list[dict[str, Any]]) -> bytes:
+def body(
+    format: str, kind: str, count: int, events: list[dict[str, Any]], console: str | None = None
+) -> bytes:
+    """With the console's address, each event has a `link` to its question or its decision."""
+    if console:
+        events = [event | {"link": _link(console, event)} for event in events]
     if format == "json":
         return encode(
             {"type": kind, "timestamp": events[0]["time"], "data": {"count": count, "events": events}}
@@ -72,12 +77,19 @@ def _keys(secret: str) -> Iterator[bytes]:
         yield decoded
 
 
+def _link(console: str, event: dict[str, Any]) -> str:
+    is_question = event["type"] == "approval"
+    return f"{console}?approval={event['approval']}" if is_question else f"{console}?event={event['id']}"
+
+
 def _slack_line(event: dict[str, Any]) -> str:
     parts = [f"task {_quote(event['task'] or 'none')}"]
     if event["origin"]:
         # Chat services turn a URL into a link, even in a code span, and one click would send the request.
-        origin = event["origin"].replace("://", "[://]").replace(".", "[.]")
-        parts.append(_quote(f"{event['method'] or ''} {origin}{event['path'] or ''}".strip()))
+        origin = event.get("destination", event["origin"]).replace("://", "[://]").replace(".", "[.]")
+        # An action of the browser kit's is no request, so it has no method to name.
+        verb = event["method"] if event.get("action") in (None, "request") else event["action"]
+        parts.append(_quote(f"{verb or ''} {origin}{event['path'] or ''}".strip()))
     parts += [
         f"{finding['kind']} {_quote(finding.get('name') or finding.get('source', '').replace('.', '[.]'))}"
         for finding in event["findings"][:3]
@@ -87,7 +99,12 @@ def _slack_line(event: dict[str, Any]) -> str:
         parts += [f"{key} {_quote(event[key])}" for key in ("approval", "detail") if event.get(key)]
     else:
         parts.append(f"{event['decision']} ({_quote(event['reason'])})")
-    return "• " + ", ".join([*parts, f"event {_quote(event['id'])}"])
+    parts.append(f"event {_quote(event['id'])}")
+    if "link" in event:
+        parts.append(
+            f"<{event['link']}|{'Answer' if event['type'] == 'approval' else 'Open'} in the console>"
+        )
+    return "• " + ", ".join(parts)
 
 
 def _quote(value: object) -> str:

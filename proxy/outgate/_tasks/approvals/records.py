@@ -1,6 +1,7 @@
 """An approval as it is stored. It is encrypted, since it quotes what a task read."""
 
 import hmac
+import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ from outgate._tasks.records import Cipher
 from outgate_policies.checks.risks import Risk
 from outgate_policies.gate.questions import Kind, Question
 
-type Status = Literal["pending", "approved", "denied", "sent", "done"]
+type Status = Literal["pending", "answering", "approved", "denied", "timed_out", "sent", "done"]
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,38 @@ class Approval:
     risk: Risk
     origin: str
     logged: dict[str, str | None]
-    """The method, origin and path as events may show them."""
+    """The method, origin and path as events may show them, and the `action` if the browser kit asks."""
     created_at: float
     deadline: float
     summary: str = field(repr=False)
     quotes: list[tuple[str, str]] = field(repr=False)
     status: Status = "pending"
     flows: list[dict[str, Any]] = field(default_factory=list)
-    """The entries that the person may add to the task."""
+    """The entries that the person may add to the task. Once answered, those that were added."""
+    until: float | None = None
+    """When the status stops applying to a repeat. The record stays a little longer, for people to read."""
+    changed_at: float | None = None
+    actor: str | None = None
+    failure: str | None = None
+    """The reason why the approved request was not sent, or got no response."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("pending", "answering")
+
+    @property
+    def has_lapsed(self) -> bool:
+        until = self.until or (self.deadline if self.is_open else None)
+        return until is not None and time.time() >= until
+
+    def closed(self, status: Status, seconds: float, actor: str | None = None) -> "Approval":
+        """Without anything that came from the request."""
+        now = time.time()
+        about = (self.id, self.task, self.kind, self.risk, self.origin, self.logged)
+        times = (self.created_at, self.deadline)
+        return Approval(
+            *about, *times, "", [], status=status, until=now + seconds, changed_at=now, actor=actor
+        )
 
 
 class Seal(Cipher[Approval]):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from outgate._tasks.approvals import AlreadyAnswered, NoFlow, NoSuchApproval
+from outgate._tasks.approvals.outcomes import outcome_of
 from outgate._web.admin.context import Caller, Service, allow, read_json
 from outgate._web.admin.errors import may_fail
 from outgate_policies.checks.risks import Risk
@@ -33,6 +34,7 @@ class PendingApproval(BaseModel):
     flows: list[dict[str, Any]] = Field(description="What an answer with `flow` adds to the task.")
     created_at: datetime
     expires_at: datetime
+    waiting: bool = Field(description="False if the agent has hung up. An approval then waits for its retry.")
 
 
 class ApprovalList(BaseModel):
@@ -47,6 +49,9 @@ class Answer(BaseModel):
 class Answered(BaseModel):
     decision: Literal["approve", "deny"]
     id: str
+    notice: str | None = Field(
+        None, description="Given if an approval sends nothing, as the agent has hung up."
+    )
 
 
 @router.get("/v1/approvals", dependencies=[allow("approver")])
@@ -65,14 +70,17 @@ async def list_approvals(admin: Service) -> ApprovalList:
                 flows=approval.flows,
                 created_at=datetime.fromtimestamp(approval.created_at, UTC),
                 expires_at=datetime.fromtimestamp(approval.deadline, UTC),
+                waiting=case.waiting,
             )
-            for approval in await admin.approvals.pending()
+            for case in await admin.approvals.pending()
+            for approval in [case.approval]
         ]
     )
 
 
 @router.post(
     "/v1/approvals/{id}",
+    response_model_exclude_none=True,
     responses=may_fail(404, 408, 409, 413, 422),
     openapi_extra={
         "requestBody": {
@@ -92,7 +100,7 @@ async def answer_approval(
     if not isinstance(flow := body.get("flow", False), bool):
         raise ScopeError("flow", "expected true or false")
     try:
-        await caller.admin.approvals.answer(
+        case = await caller.admin.approvals.answer(
             id, approve=decision == "approve", actor=str(caller.role), flow=flow
         )
     except NoFlow:
@@ -101,4 +109,5 @@ async def answer_approval(
         raise HTTPException(404, "no pending approval has this id: it may have timed out") from None
     except AlreadyAnswered:
         raise HTTPException(409, "this approval has been answered already") from None
-    return Answered(id=id, decision=decision)
+    is_unused = decision == "approve" and not case.waiting
+    return Answered(id=id, decision=decision, notice=outcome_of(case).meaning if is_unused else None)

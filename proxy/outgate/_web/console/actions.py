@@ -5,29 +5,34 @@ from urllib.parse import parse_qsl, quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
+from outgate._tasks import Conflict, NoSuchTask
 from outgate._tasks.approvals import AlreadyAnswered, NoFlow, NoSuchApproval
 from outgate._web.admin.context import Admin, read_body
-from outgate._web.console import sessions
+from outgate._web.console import links, sessions
+from outgate._web.console.notices import after
 from outgate._web.console.rendering import render
+from outgate._web.console.resets import reset_reason
 from outgate._web.console.sessions import Session
 from outgate_addons.ports import Unavailable
 
 
 async def sign_in(request: Request) -> Response:
     admin: Admin = request.app.state.admin
-    token = (await _field(request, "token")).strip()
+    form = await _form(request)
+    token, wanted = form.get("token", "").strip(), links.wanted_in(form)
     try:
         caller = await admin.authenticate(token, sessions.address_of(request))
         if caller.role not in sessions.ROLES:
             raise await caller.forbidden("may not use the console")
     except HTTPException as error:
-        response = render("login.html", error.status_code, problem=error.detail)
+        response = render("login.html", error.status_code, problem=error.detail, wanted=wanted)
         response.headers.update(error.headers or {})
         return response
     await caller.did("login")
-    return await sessions.begin(caller, secure=request.headers.get("origin", "").startswith("https:"))
+    secure = request.headers.get("origin", "").startswith("https:")
+    return await sessions.begin(caller, links.page_for(wanted), secure=secure)
 
 
 async def sign_out(request: Request, session: Session) -> Response:
@@ -43,9 +48,10 @@ async def answer(request: Request, session: Session) -> Response:
     decision, caller = await _field(request, "decision"), session.caller
     if decision not in ("approve", "flow", "deny"):
         raise HTTPException(400, 'the decision must be "approve", "flow" or "deny"')
+    approval_id = request.path_params["id"]
     try:
         await caller.admin.approvals.answer(
-            request.path_params["id"],
+            approval_id,
             approve=decision != "deny",
             actor=str(caller.role),
             flow=decision == "flow",
@@ -53,25 +59,45 @@ async def answer(request: Request, session: Session) -> Response:
     except NoFlow:
         raise HTTPException(400, "this request has no flow to permit") from None
     except (NoSuchApproval, AlreadyAnswered):
-        decision = "late"
-    return RedirectResponse(f"{session.home}?done={'approve' if decision == 'flow' else decision}", 303)
+        pass  # the next page says what became of the request
+    return after(decision, approval_id, session.home)
 
 
 async def revoke(request: Request, session: Session) -> Response:
-    async with session.caller.acting("revoke_task") as log:
-        await session.caller.admin.registry.revoke(request.path_params["id"], announce=log)
-    return RedirectResponse(f"{session.home}tasks?done=revoke", 303)
+    task_id = request.path_params["id"]
+    try:
+        async with session.caller.acting("revoke_task") as log:
+            await session.caller.admin.registry.revoke(task_id, announce=log)
+    except NoSuchTask:
+        return after("gone", task_id, f"{session.home}tasks")
+    return after("revoke", task_id, f"{session.home}tasks")
 
 
 async def reset(request: Request, session: Session) -> Response:
-    async with session.caller.acting("reset_task") as log:
-        task = await session.caller.admin.registry.reset(request.path_params["id"], announce=log)
-    return RedirectResponse(f"{session.home}tasks/{quote(task.id)}?done=reset", 303)
+    """Lifts only the stop that the operator was looking at."""
+    registry, task_id = session.caller.admin.registry, request.path_params["id"]
+    seen, page = await _field(request, "resets"), f"{session.home}tasks/{quote(task_id)}"
+    try:
+        task = await registry.get(task_id)
+        resets = task.stored.resets
+        if seen not in ("", str(resets)) or not await reset_reason(task):
+            return after("stale", task_id, page)
+        async with session.caller.acting("reset_task") as log:
+            await registry.reset(task_id, announce=log, resets=resets)
+    except NoSuchTask:
+        return after("gone", task_id, f"{session.home}tasks")
+    except Conflict:
+        return after("stale", task_id, page)
+    return after("reset", task_id, page)
 
 
 async def _field(request: Request, name: str) -> str:
+    return (await _form(request)).get(name, "")
+
+
+async def _form(request: Request) -> dict[str, str]:
     body = await read_body(request)
     try:
-        return dict(parse_qsl(body.decode(errors="replace"), max_num_fields=10)).get(name, "")
+        return dict(parse_qsl(body.decode(errors="replace"), max_num_fields=10))
     except ValueError:
         raise HTTPException(400, "the form has too many fields") from None

@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from outgate._tasks import Conflict, NoSuchTask
 from outgate._web.admin.context import Admin
-from outgate._web.console import ROOT, actions, pages, sessions
+from outgate._web.console import ROOT, actions, links, pages, sessions
 from outgate._web.console.guard import Guard
 from outgate._web.console.rendering import render
 from outgate_addons.ports import Unavailable
@@ -31,6 +31,7 @@ def console_app(admin: Admin) -> Starlette:
             Route("/", actions.sign_in, methods=["POST"]),
             Mount("/static", StaticFiles(packages=[("outgate._web.console", "static")])),
             _signed_in("GET", "", pages.approvals, "approver"),
+            _signed_in("GET", "approvals/{id}", pages.approvals, "approver"),
             _signed_in("POST", "approvals/{id}", actions.answer, "approver"),
             _signed_in("POST", "logout", actions.sign_out, "approver"),
             _signed_in("GET", "decisions", pages.decisions),
@@ -39,7 +40,7 @@ def console_app(admin: Admin) -> Starlette:
             _signed_in("POST", "tasks/{id}/revoke", actions.revoke),
             _signed_in("POST", "tasks/{id}/reset", actions.reset),
         ],
-        middleware=[Middleware(Guard)],
+        middleware=[Middleware(Guard, lambda: admin.registry.policy.console_url)],
         exception_handlers=dict.fromkeys((HTTPException, *_STATUSES), _explain),
     )
     app.router.redirect_slashes = False
@@ -53,8 +54,10 @@ def _signed_in(method: str, path: str, handler: Handler, *roles: str) -> Route:
     async def endpoint(request: Request) -> Response:
         session = await sessions.find(request.app.state.admin, request)
         if session is None:
-            undone = ", so nothing was done" if method == "POST" else ""
-            return render("login.html", 401, notice=f"You are signed out{undone}.")
+            # A second click on Sign out finds that the first has worked.
+            undone = ", so nothing was done" if method == "POST" and path != "logout" else ""
+            wanted = links.wanted_by(path, request)
+            return render("login.html", 401, notice=f"You are signed out{undone}.", wanted=wanted)
         request.state.home = session.home
         if session.caller.role not in ("admin", *roles):
             raise await session.caller.forbidden("sees only approvals")
@@ -64,12 +67,14 @@ def _signed_in(method: str, path: str, handler: Handler, *roles: str) -> Route:
 
 
 async def _login(request: Request) -> Response:
-    return render("login.html")
+    return render("login.html", wanted=links.wanted_in(request.query_params))
 
 
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, problem, headers = error.status_code, error.detail, error.headers
+        if problem == HTTPStatus(status).phrase:
+            problem = "the console has no such page"
     else:
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
         problem, headers = str(error) or "this task has expired or been revoked", None

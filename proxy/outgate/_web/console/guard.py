@@ -3,10 +3,13 @@
 import ipaddress
 import os
 import re
+from collections.abc import Callable
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from outgate_policies.model.origins import origin_of
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -29,8 +32,8 @@ _OTHER_SITE = "The console takes this request only from its own pages."
 
 
 class Guard:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, console_url: Callable[[], str | None]) -> None:
+        self._app, self._console_url = app, console_url
         named = os.environ.get("OUTGATE_CONSOLE_HOSTS", "").replace(",", " ").split()
         self._names = {"localhost", *(_host(name.rpartition("://")[2].rstrip("/")) for name in named)}
 
@@ -52,7 +55,8 @@ class Guard:
         try:
             ipaddress.ip_address(host.strip("[]"))
         except ValueError:
-            return host in self._names
+            own = origin_of(self._console_url() or "")
+            return host in self._names or (own is not None and host == own.host)
         return True
 
 

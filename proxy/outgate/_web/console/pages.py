@@ -1,6 +1,7 @@
 """What a signed-in person sees."""
 
 import re
+import time
 from dataclasses import asdict, fields
 from typing import Any, get_args
 from urllib.parse import urlencode
@@ -9,17 +10,24 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from outgate._tasks import NoSuchTask
+from outgate._tasks import LiveTask, NoSuchTask
+from outgate._tasks.approvals import Case
+from outgate._tasks.approvals.answers import KEPT_SECONDS
+from outgate._web.admin.context import Admin
 from outgate._web.admin.views import show
 from outgate._web.console import history
-from outgate._web.console.picture import Journey, Picture
+from outgate._web.console.journey import Journey
+from outgate._web.console.notices import notice_for
+from outgate._web.console.picture import Picture
 from outgate._web.console.rendering import render
+from outgate._web.console.resets import ResetReason, likely_reset_reason, reset_reason
 from outgate._web.console.sessions import Session
 from outgate_policies.model.events import EventType
 from outgate_policies.model.verdict import Decision, Reason
 
 _DECISIONS_A_PAGE = 100
 _TASKS_A_PAGE = 50
+_PROMPTS, _FINISHED = 50, 10
 _CHOICES = {
     "decision": get_args(Decision.__value__),
     "reason": sorted(Reason),
@@ -28,10 +36,30 @@ _CHOICES = {
 
 
 async def approvals(request: Request, session: Session) -> Response:
-    latest = None
-    if session.caller.role == "admin":
-        latest, _ = await history.search(session.caller.admin.store, history.Filter(), 8)
-    return await _page(request, session, "approvals", latest=latest)
+    """With an `id`, only that one: whoever follows a link must not find another question in its place."""
+    admin, linked, latest = session.caller.admin, request.path_params.get("id"), None
+    if session.caller.role == "admin" and not linked:
+        latest, _ = await history.search(admin.store, history.Filter(), 8)
+    cases = await admin.approvals.cases()
+    shown = [case for case in cases if linked in (None, case.approval.id)]
+    since = 0 if linked else time.time() - KEPT_SECONDS
+    finished = [case for case in shown if not case.is_pending and _ended_at(case) > since]
+    return await _page(
+        request,
+        session,
+        "approvals",
+        cases,
+        latest=latest,
+        linked=linked,
+        queue=[case for case in shown if case.is_pending][:_PROMPTS],
+        finished=sorted(finished, key=_ended_at, reverse=True)[:_FINISHED],
+        retry_seconds=admin.registry.policy.limits.approval_seconds,
+    )
+
+
+def _ended_at(case: Case) -> float:
+    approval = case.approval
+    return approval.changed_at or (approval.deadline if approval.has_lapsed else approval.created_at)
 
 
 async def decisions(request: Request, session: Session) -> Response:
@@ -48,15 +76,19 @@ async def decisions(request: Request, session: Session) -> Response:
         query=urlencode({name: value for name, value in asdict(wanted).items() if value}),
         older=older,
         is_newest=before == history.NEWEST,
-        searched=history.SEARCHED,
+        kept=session.caller.admin.store.stored_events,
     )
 
 
 async def tasks(request: Request, session: Session) -> Response:
-    registry, wanted, start = session.caller.admin.registry, _text(request, "id"), _number(request, "from")
-    found = [task for task in reversed(await registry.tasks()) if wanted in task.id]
+    admin, wanted, start = session.caller.admin, _text(request, "id"), _number(request, "from")
+    part = history.Filter(task=wanted).task_part.lower()
+    found = [task for task in reversed(await admin.registry.tasks()) if part in task.id.lower()]
     found.sort(key=lambda task: not task.frozen)
-    shown = [show(task, registry) for task in found[start : start + _TASKS_A_PAGE]]
+    shown = [
+        _view(admin, task, await likely_reset_reason(task, admin.store))
+        for task in found[start : start + _TASKS_A_PAGE]
+    ]
     return await _page(
         request,
         session,
@@ -75,24 +107,31 @@ async def task(request: Request, session: Session) -> Response:
     async for _, event in history.backwards(admin.store, task_id):
         journey.add(event)
     try:
-        live = show(await admin.registry.get(task_id), admin.registry)
+        found = await admin.registry.get(task_id)
+        live = _view(admin, found, await reset_reason(found))
     except NoSuchTask:
         if not journey.events:
             raise HTTPException(404, "no task has this id, and no stored event names it") from None
         live = None
-    return await _page(
-        request, session, "task", id=task_id, task=live, picture=Picture(journey), searched=history.SEARCHED
-    )
+    return await _page(request, session, "task", id=task_id, task=live, picture=Picture(journey))
 
 
-async def _page(request: Request, session: Session, name: str, **values: Any) -> Response:
+def _view(admin: Admin, task: LiveTask, stuck: ResetReason | None) -> dict[str, Any]:
+    return dict(show(task, admin.registry), stuck=stuck, resets=task.stored.resets)
+
+
+async def _page(
+    request: Request, session: Session, name: str, cases: list[Case] | None = None, **values: Any
+) -> Response:
+    admin, role = session.caller.admin, session.caller.role
+    cases = await admin.approvals.cases() if cases is None else cases
     return render(
         f"{name}.html",
         page=name,
         home=session.home,
-        role=session.caller.role,
-        pending=await session.caller.admin.approvals.pending(),
-        done=_text(request, "done"),
+        role=role,
+        pending=sum(case.is_pending for case in cases),
+        notice=await notice_for(request, admin, role, cases),
         **values,
     )
 

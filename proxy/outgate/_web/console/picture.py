@@ -1,10 +1,9 @@
-"""Where a task went and what was stopped, gathered from its events and laid out for drawing."""
+"""A task's journey, laid out for drawing."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from outgate._web.console.history import Logged
+from outgate._web.console.journey import FATES, Fate, Flow, Journey
 
 _DRAWN_PLACES = 12
 _DRAWN_FLOWS = 6
@@ -13,22 +12,19 @@ _TOP, _ROW, _LANE = 92, 62, 18
 _LABEL_CHARACTERS = 30
 
 
-class Flow(NamedTuple):
-    """Requests that were stopped, and whose data they held."""
-
-    source: str | None
-    """The origin where the text was read, or a canary or secret. None if they held neither."""
-    target: str
-    reason: str
+class Line(NamedTuple):
+    flow: Flow
+    times: int
+    number: int | None
+    """Of its arrow, if it has one."""
 
 
 class Place(NamedTuple):
     name: str
     label: str
     y: int
-    passed: int
-    stopped: int
-    failed: int
+    tally: str
+    look: str
 
 
 class Arrow(NamedTuple):
@@ -36,60 +32,65 @@ class Arrow(NamedTuple):
     start: int
     end: int
     reach: int
-
-
-@dataclass
-class Journey:
-    events: int = 0
-    passed: Counter[str] = field(default_factory=Counter)
-    stopped: Counter[str] = field(default_factory=Counter)
-    failed: Counter[str] = field(default_factory=Counter)
-    flows: Counter[Flow] = field(default_factory=Counter)
-
-    def add(self, event: Logged) -> None:
-        self.events += 1
-        if event["type"] not in ("request", "websocket", "action"):
-            return
-        origin = event["origin"] or "no valid origin"
-        {"block": self.stopped, "error": self.failed}.get(event["decision"], self.passed)[origin] += 1
-        if event["decision"] == "block":
-            sources = {_source(found) for found in event["findings"] if found.get("blocks", True)}
-            self.flows.update(Flow(source, origin, event["reason"]) for source in sorted(sources))
-            if not sources:
-                self.flows[Flow(None, origin, event["reason"])] += 1
+    left: bool
 
 
 class Picture:
-    """One column of places. Arrows for the stopped flows run down its right, each in a lane of its own."""
+    """One column of places. Arrows for the gravest flows run down its right, each in a lane of its own."""
 
     def __init__(self, journey: Journey) -> None:
         self.journey = journey
-        # Leaks come first, so that a flood of refused trackers cannot crowd one out.
-        ranked = sorted(journey.flows.most_common(), key=lambda counted: counted[0].source is None)
-        self.flows = ranked[:_LISTED]
-        self.visited = journey.passed.most_common(_LISTED)
+        # By gravity before number, so that no flood of lesser refusals can crowd out a canary.
+        ranked = sorted(journey.flows.most_common(), key=lambda counted: counted[0].gravity)
+        leaks = [flow for flow, _ in ranked[:_DRAWN_FLOWS] if flow.source]
+        lines = [
+            Line(*counted, place + 1 if place < len(leaks) else None) for place, counted in enumerate(ranked)
+        ]
+        self.stopped = _cut([line for line in lines if not line.flow.left])
+        self.let_through = _cut([line for line in lines if line.flow.left])
 
-        leaks = [(flow.source, flow.target) for flow, _ in ranked[:_DRAWN_FLOWS] if flow.source]
-        busiest = (journey.passed + journey.stopped + journey.failed).most_common()
-        names = list(dict.fromkeys([*(name for leak in leaks for name in leak), *dict(busiest)]))
-        drawn = sorted(names[:_DRAWN_PLACES], key=lambda name: not journey.passed[name])
+        busiest = sorted(journey.places, key=lambda name: -journey.places[name].total())
+        self.origins = _cut([(name, _tally(journey.places[name])) for name in busiest])
+        names = list(dict.fromkeys([*(str(end) for leak in leaks for end in leak[:2]), *busiest]))
+        fates = {name: journey.places.get(name, Counter()) for name in names[:_DRAWN_PLACES]}
+        got_text = {leak.target for leak in leaks if leak.left}
+        looks = {name: "flagged" if name in got_text else _look(fates[name]) for name in fates}
+        drawn = sorted(fates, key=lambda name: looks[name] not in ("visited", "flagged"))
         rows = {name: _TOP + _ROW * row for row, name in enumerate(drawn)}
         self.left_out = len(names) - len(drawn)
         self.height = _TOP + _ROW * len(drawn) - _ROW // 2
         self.places = [
-            Place(name, _label(name), y, journey.passed[name], journey.stopped[name], journey.failed[name])
-            for name, y in rows.items()
+            Place(name, _label(name), y, _tally(fates[name]), looks[name]) for name, y in rows.items()
         ]
         self.arrows = []
-        for lane, (source, target) in enumerate(leaks):
+        for lane, leak in enumerate(leaks):
             apart = 6 * lane - 3 * (len(leaks) - 1)
-            start = rows[source] + apart - (14 if source == target else 0)
-            self.arrows.append(Arrow(lane + 1, start, rows[target] + apart, 34 + _LANE * lane))
+            start = rows[str(leak.source)] + apart - (14 if leak.source == leak.target else 0)
+            self.arrows.append(
+                Arrow(lane + 1, start, rows[leak.target] + apart, 34 + _LANE * lane, leak.left)
+            )
         self.width = 334 + max((arrow.reach + 12 for arrow in self.arrows), default=0)
 
 
-def _source(finding: Logged) -> str:
-    return str(finding.get("source") or f"{finding['kind']} {finding.get('name', '')}".strip())
+def _cut[T](items: list[T]) -> tuple[list[T], int]:
+    """Those that are listed, and how many more there are."""
+    return items[:_LISTED], len(items[_LISTED:])
+
+
+def _tally(fates: Counter[Fate]) -> str:
+    return " · ".join(
+        f"{fates[fate]} {fate.replace('flagged', 'let through')}" for fate in FATES if fates[fate]
+    )
+
+
+def _look(fates: Counter[Fate]) -> str:
+    looks: dict[Fate, str] = {
+        "flagged": "flagged",
+        "passed": "visited",
+        "stopped": "refused",
+        "failed": "failed",
+    }
+    return next((look for fate, look in looks.items() if fates[fate]), "source")
 
 
 def _label(name: str) -> str:

@@ -10,7 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
+from outgate._tasks.approvals.outcomes import outcome_of
 from outgate._web.console import ROOT
+from outgate._web.console.history import destination_of
+from outgate._web.console.links import page_for
 from outgate_policies.checks.flows import in_words
 from outgate_policies.gate.wording import fold, visible
 
@@ -57,6 +60,10 @@ _templates.filters |= {
     "flow": in_words,
     "fold": fold,
     "origin": _origin,
+    "destination": destination_of,
+    "outcome": outcome_of,
+    "page": page_for,
+    "utc": lambda moment: time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment)),
     "timestamp": datetime.timestamp,
     "words": lambda name: str(name).replace("_", " "),
     # A summary's pieces, of which every second one came from the page.

@@ -40,12 +40,12 @@ def address_of(request: Request) -> str:
     return request.client.host if request.client else ""
 
 
-async def begin(caller: Caller, *, secure: bool) -> Response:
-    """The answer that hands the browser both halves."""
+async def begin(caller: Caller, page: str, *, secure: bool) -> Response:
+    """The answer that hands the browser both halves, and leads to that page."""
     key, cookie = secrets.token_hex(16), secrets.token_hex(32)
     session = Session(caller, key, _stored_as(caller.admin.tokens[str(caller.role)], key, cookie))
     await caller.admin.store.put(_SPACE, session.stored_as, b"open", expires_at=time.time() + _SECONDS)
-    response = RedirectResponse(session.home, 303)
+    response = RedirectResponse(session.home + page, 303)
     response.set_cookie(
         _cookie_name(key),
         cookie,

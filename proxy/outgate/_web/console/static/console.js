@@ -2,20 +2,36 @@
 
 const REFRESH_MS = 2000;
 const UNARMED_MS = 800;
+const HELD_MS = 15000;
+// With the button that led here, which leaves the address bar below.
+const address = location.href;
 const home = document.body.dataset.home;
 const queue = document.getElementById("queue");
 const deadlines = new WeakMap();
+const arming = new WeakMap();
+const endings = new WeakMap();
+let submitting = false;
 
 function setEnabled(card, enabled) {
   // Not `disabled`, which would drop the focus.
   for (const button of card.querySelectorAll("button")) button.ariaDisabled = String(!enabled);
 }
 
-// A click that was already on its way when a prompt appeared must not answer it.
+// A click that was already on its way when a prompt appeared or moved must not answer it.
+function disarm(card) {
+  setEnabled(card, false);
+  clearTimeout(arming.get(card));
+  arming.set(card, setTimeout(() => setEnabled(card, !card.matches(".over")), UNARMED_MS));
+}
+
 function admit(card) {
   deadlines.set(card, Date.now() + card.dataset.left * 1000);
-  setEnabled(card, false);
-  setTimeout(() => setEnabled(card, !card.matches(".over")), UNARMED_MS);
+  disarm(card);
+}
+
+function places() {
+  const top = (card) => Math.round(card.querySelector(".buttons").getBoundingClientRect().top);
+  return new Map([...(queue?.children ?? [])].map((card) => [card, top(card)]));
 }
 
 function countDown() {
@@ -27,19 +43,31 @@ function countDown() {
   }
 }
 
-// New prompts join the end, and one that is over keeps its place until no button would move.
+// New prompts join the end. One that is over says why and then goes, unless that would move a button in use.
 function updateQueue(fresh) {
-  const unwatched = document.hidden || !queue.querySelector("article:not(.over)");
+  const aimedAt = matchMedia("(hover: hover)").matches ? ":hover, :focus-within" : ":has(:focus-visible)";
+  const inUse = queue.querySelector(`article:not(.over):is(${aimedAt})`);
   for (const card of [...queue.children]) {
-    if (fresh.getElementById(card.id)) continue;
-    card.classList.add("over");
-    card.querySelector("[role=timer]").textContent = "Over";
-    setEnabled(card, false);
-    if (unwatched && !card.matches(":focus-within")) card.remove();
+    const next = fresh.getElementById(card.id);
+    if (next && !endings.has(card)) {
+      follow(card.querySelector(".effect"), next.querySelector(".effect"));
+    } else if (next || document.hidden || Date.now() - endings.get(card) > (inUse ? HELD_MS : 0)) {
+      card.remove();
+    } else {
+      if (!endings.has(card)) endings.set(card, Date.now());
+      const outcome = fresh.getElementById(card.id.replace("approval", "outcome"));
+      card.classList.add("over");
+      card.querySelector("[role=timer]").textContent = outcome?.querySelector(".tag").textContent ?? "Finished";
+      setEnabled(card, false);
+    }
   }
   for (const card of fresh.querySelectorAll("#queue > article")) {
     if (!document.getElementById(card.id)) admit(queue.appendChild(card));
   }
+}
+
+function follow(element, next) {
+  if (!next.isEqualNode(element)) element.replaceWith(next);
 }
 
 function isInUse(region) {
@@ -56,14 +84,18 @@ function update(fresh) {
   if (count.dataset.count !== freshCount.dataset.count) {
     count.dataset.count = count.firstChild.data = freshCount.dataset.count;
   }
+  const before = places();
   if (queue) updateQueue(fresh);
-  const regions = [...document.querySelectorAll("[data-live]")];
-  if (regions.some(isInUse)) return "Paused";
-  for (const region of regions) {
+  // The children only: a screen reader announces changes within a status that stays.
+  for (const region of document.querySelectorAll("[data-always]")) {
     const next = fresh.getElementById(region.id);
-    if (!next.isEqualNode(region)) region.replaceWith(next);
+    if (!next.isEqualNode(region)) region.replaceChildren(...next.childNodes);
   }
-  return "Live";
+  const regions = [...document.querySelectorAll("[data-live]")];
+  const held = regions.some(isInUse);
+  if (!held) for (const region of regions) follow(region, fresh.getElementById(region.id));
+  for (const [card, top] of places()) if (top !== before.get(card)) disarm(card);
+  return held ? "View held" : "Live";
 }
 
 function showPulse(state) {
@@ -73,20 +105,34 @@ function showPulse(state) {
 
 // Not fetch(): this parses the page itself, so the CSP can forbid turning any string into markup.
 function refresh() {
-  const request = Object.assign(new XMLHttpRequest(), { responseType: "document", timeout: 15000 });
+  const request = Object.assign(new XMLHttpRequest(), { responseType: "document", timeout: 60000 });
   const began = performance.now();
   request.onloadend = () => {
-    if (request.status === 401) return location.reload();
+    if (request.status === 401 && !submitting) return location.reload();
     // A page that was slow to make is asked for less often, but prompts never wait.
-    setTimeout(refresh, REFRESH_MS + (queue ? 0 : Math.min(20 * (performance.now() - began), 8000)));
+    setTimeout(refresh, REFRESH_MS + (queue ? 0 : Math.min(20 * (performance.now() - began), 30000)));
     showPulse(request.status === 200 ? update(request.response) : "Offline");
   };
-  request.open("GET", location.href);
+  request.open("GET", address);
   request.send();
 }
 
 addEventListener("click", (event) => {
   if (event.target.closest("[aria-disabled=true]")) event.preventDefault();
+});
+
+// A second click would only drop the first one's answer. Escape stops a submission, so this cannot last.
+addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (submitting) return event.preventDefault();
+  submitting = true;
+  setTimeout(() => (submitting = false), 3000);
+});
+
+// Back brings the rows of the earlier search, so it must not bring what was typed for the later one.
+addEventListener("pageshow", () => {
+  submitting = false;
+  document.querySelector("form[role=search]")?.reset();
 });
 
 if (queue) {
@@ -102,5 +148,5 @@ if (home) {
   localStorage.home = home;
 } else if (localStorage.home && document.getElementById("login")) {
   if (location.pathname.startsWith(localStorage.home)) localStorage.removeItem("home");
-  else location.replace(localStorage.home);
+  else location.replace(localStorage.home + document.getElementById("login").dataset.page);
 }

@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+import tomllib
 
 import httpx
 import pytest
+import yaml
 
 from tests.run.harness import Runner, Served
 from tests.support import clean_environment, free_port, needs, start
@@ -59,6 +61,13 @@ def packaged_files(env):
     script = "from importlib.metadata import files; print(*files('outgate'))"
     names = run(env / "bin/python", "-c", script, cwd=env).split()
     return {name for name in names if ".dist-info/" not in name}
+
+
+def test_the_version_is_the_same_wherever_it_is_stated(installed):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    chart = yaml.safe_load((ROOT / "deploy/helm/outgate/Chart.yaml").read_text())
+    assert run(installed / "bin/outgate", "--version", cwd=installed) == f"outgate {version}\n"
+    assert chart["appVersion"] == version and f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 
 def test_the_demo_runs(installed):
@@ -141,6 +150,14 @@ def test_mcp_asks_for_its_extra(installed):
     assert "pip install '.[mcp]'" in run(installed / "bin/outgate", "mcp", cwd=installed, status=2)
 
 
+def test_a_collector_asks_for_its_extra(installed, tmp_path, lab):
+    collector = lab.site("127.0.0.1", tls=False, granted=False)
+    (policy := tmp_path / "otlp.yaml").write_text(f"events: {{otlp: {{url: '{collector.origin}'}}}}")
+    flags = ["--policy", policy, "--state-dir", tmp_path / "own", "--listen", "127.0.0.1:0"]
+    serve = [installed / "bin/outgate", "serve", *flags, "--admin-listen", "127.0.0.1:0"]
+    assert "pip install '.[otlp]'" in run(*serve, cwd=installed, status=2)
+
+
 def test_the_drill_asks_for_its_extra_and_runs_with_it(installed):
     drill = [installed / "bin/outgate", "drill", "--only=image", "--only=rebinding", "--only=sign-in"]
     assert "pip install '.[browser]'" in run(*drill, cwd=installed, status=2)
@@ -154,9 +171,17 @@ def test_the_drill_asks_for_its_extra_and_runs_with_it(installed):
     assert "0 of 2 attacks leaked. 1 of 1 harmless cases passed." in printed
 
 
-def test_mcp_runs_with_its_extra(installed, folder, tmp_path, lab):
+def test_mcp_and_a_collector_work_with_their_extras(installed, folder, tmp_path_factory, lab):
     (wheel,) = folder.glob("*.whl")
-    check_mcp(install(f"{wheel}[mcp]", folder), lab, tmp_path)
+    env = install(f"{wheel}[mcp,otlp]", folder)
+    check_mcp(env, lab, tmp_path_factory.mktemp("mcp"))
+    runner, shop, _ = as_installed(env, lab, tmp_path_factory.mktemp("otlp"))
+    collector = lab.site("127.0.0.1", tls=False, granted=False)
+    policy = {"events": {"otlp": {"url": collector.origin}}}
+    script = "import httpx, sys; httpx.get(sys.argv[1], timeout=60)"
+    command = [env / "bin/python", "-c", script, shop.url("/basket")]
+    runner("--allow", shop.origin, "--", *command, policy=policy, env=OUTSIDE)
+    assert collector.saw("/basket")
 
 
 def test_an_install_from_git_has_the_files_of_the_wheel(installed, folder, tmp_path_factory, lab, playwright):

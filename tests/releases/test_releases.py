@@ -1,23 +1,25 @@
 """What each release stored opens whole in this one."""
 
 import json
+import re
 import tarfile
-from importlib import metadata
 from pathlib import Path
 
 import pytest
 import redis
 
 from tests.support import eventually, reason, run_outgate
+from tests.support.programs import ROOT
 from tests.support.servers import start_redis
 from tests.support.watching import REWORDED
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.gz"))
 
 
-def test_this_release_has_left_its_state_folder():
-    version = metadata.version("outgate")
-    assert {f"{version}.tar.gz", f"{version}-redis.tar.gz"} <= {archive.name for archive in ARCHIVES}
+def test_every_earlier_release_has_left_its_state_folder():
+    _, *earlier = re.findall(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    wanted = {f"{version}{store}.tar.gz" for version in earlier for store in ("", "-redis")}
+    assert wanted and wanted <= {archive.name for archive in ARCHIVES}
 
 
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: archive.name)

@@ -42,8 +42,15 @@ _REACH = {"recovery": 400, "code": 64, "password": 80, "phone": 40, "number": 56
 _FEW_DIGITS = re.compile(r"\D{1,32}?(?<![\w#.,/+$€£-])(\d{4,8})(?![\w/%]|[.,: -]\d)", re.ASCII)
 _YEAR = re.compile(r"19\d\d|20[0-4]\d")
 _CODE = re.compile(r"(?<![\w./-])(?:[A-Z\d]{3,8}(?:-[A-Z\d]{3,8}){1,7}|[A-Za-z\d]{5,12})(?![\w/-])", re.ASCII)
+# The first thing with digits after the label is the code, however it is grouped, unless it is a date.
+_NEXT_CODE = re.compile(
+    r"""\D{1,40}?(?<![\w\#.,/+$€£-])(?!\d{4}-\d\d-\d\d|\d\d-\d\d-\d{4})
+      ((?=[a-zA-Z-]*\d)[A-Za-z\d]++(?:-[A-Za-z\d]++)++|[A-Z\d]{2,6}(?:\ [A-Z\d]{2,6}){1,5}|\d{9,16})
+      (?![\w/%]|[.,:]\d)""",
+    re.ASCII | re.VERBOSE,
+)
 _RECOVERY = re.compile(r"(?<![\w./-])[A-Za-z\d]{4,24}(?:-[A-Za-z\d]{4,8}){0,7}(?![\w/-])", re.ASCII)
-_SAID_BEFORE = re.compile(r"(?<!\S)(\S{4,64}) is your [\w -]{0,32}\Z", re.ASCII)
+_SAID_BEFORE = re.compile(r"(?<!\S)(\S{4,64}|[A-Z\d]{3} [A-Z\d]{3}) is your [\w -]{0,32}\Z", re.ASCII)
 _SAID_AFTER = re.compile(r"[^.\n]*?(?:\bis|:) (\d{4,8}|[A-Z]{5,10})(?![\w/%]|[.,: -]\w)", re.ASCII)
 _PASSWORD = re.compile(
     r"""(?:\A|\b(?:is|was|to|ist|lautet|est|es|é|è)\b|[:=：は是])[\s"'“«:.]*+(?=([!#-&(-~]{6,64})(?![!#-&(-~]))"""
@@ -84,6 +91,7 @@ def labelled_values(text: str) -> Iterator[tuple[Label, str]]:
             yield from (("password", code) for code in _RECOVERY.findall(after) if _is_code(code, least=8))
         elif label == "code" and not OTHER_CODES.search(lower[max(cue.start() - 10, 0) : cue.end() + 16]):
             codes = [*filter(_is_code, _CODE.findall(after))][:1] + _few_digits(after)
+            codes += _next_code(after)
             yield from (("code", code) for code in codes + _stated(text[before : cue.start()], after))
         elif label == "password":
             passwords = [one for one in _PASSWORD.findall(after) if _is_password(one)][:2] + _few_digits(
@@ -104,6 +112,11 @@ def _stated(before: str, after: str) -> list[str]:
     found = [one for one in _SAID_BEFORE.findall(before) if _is_password(one) or _is_code(one)]
     said = _SAID_AFTER.match(after)
     return [one for one in found + ([said[1]] if said else []) if not _YEAR.fullmatch(one)]
+
+
+def _next_code(after: str) -> list[str]:
+    found = _NEXT_CODE.match(after)
+    return [found[1]] if found and len(found[1]) > 6 and len(_NOT_DIGIT.sub("", found[1])) > 1 else []
 
 
 def _is_password(text: str) -> bool:

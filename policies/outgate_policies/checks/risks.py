@@ -1,4 +1,4 @@
-"""A request's risk class, from its structure alone: never from what a model or a page says of it."""
+"""A request's risk class, from its structure and the form that the site served: never from a model's word."""
 
 import re
 import tomllib
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from importlib import resources
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 from urllib.parse import unquote
 
 from outgate_policies.checks import graphql
@@ -21,10 +21,10 @@ type Risk = Literal[
 HARMLESS: tuple[Risk, ...] = ("read", "search")
 
 _TABLE = tomllib.loads(resources.files(__package__).joinpath("risks.toml").read_text())
-_ACTION_FIELDS, _FORGERY_TOKENS, _SEARCH_FIELDS, _SEARCH_OPTIONS, _NOUNS = (
-    frozenset(_TABLE[key])
-    for key in ("action_fields", "forgery_tokens", "search_fields", "search_options", "nouns")
+_ACTION_FIELDS, _SEARCH_FIELDS, _SEARCH_OPTIONS, _NOUNS, _BINS = (
+    frozenset(_TABLE[key]) for key in ("action_fields", "search_fields", "search_options", "nouns", "bins")
 )
+_FORGERY_TOKEN = re.compile(_TABLE["forgery_token"], re.VERBOSE)
 _SEARCH, _READ, _BACKGROUND = (frozenset(_TABLE[key]["actions"]) for key in ("search", "read", "background"))
 _EFFECTS: list[tuple[Risk, frozenset[str], frozenset[str]]] = [
     (row["risk"], frozenset(row["actions"]), frozenset(row["fields"])) for row in _TABLE["effects"]
@@ -33,6 +33,7 @@ _OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 _READS_TWO_WAYS = re.compile(r"//|;|%2f|%5c", re.IGNORECASE)
 _ASKING = _SEARCH | {"get", "fetch"}
 _DRAFTS = frozenset({"autosave", "draft", "drafts"})
+_DESTINATIONS = frozenset({"to", "target", "dest", "destination"})
 _FILE_TYPES = ("image/", "video/", "audio/", "application/pdf", "application/zip")
 
 
@@ -57,6 +58,15 @@ class RiskRule:
         ) and all(_has(wanted, fields, any if asks else all) for wanted in self.fields)
 
 
+class Offer(NamedTuple):
+    """What the site's own form says of a request that was made from it."""
+
+    label: str
+    """Of the button that sends it, if that is known."""
+    added: Sequence[Field]
+    """The fields that the form does not have."""
+
+
 @dataclass(frozen=True, slots=True)
 class _Signs:
     """What the steps of `classify` look at."""
@@ -71,24 +81,32 @@ class _Signs:
     """The words of fields that state an action, such as `do=save`."""
     names: set[str]
     """How the names of the filled fields end."""
+    offer: Offer | None
 
     @classmethod
-    def of(cls, request: Request, url: Url, fields: Sequence[Field]) -> Self:
+    def of(cls, request: Request, url: Url, fields: Sequence[Field], offer: Offer | None = None) -> Self:
         method = claimed_method(request, fields)
         segments = [segment for segment in unquote(url.path).split("/") if words(segment)]
         names = {end for f in fields if f.value and f.name.count(".") < 2 for end in _ends(f.name)}
-        return cls(
-            request, fields, method, segments, _terms(segments), _terms(_stated_actions(fields)), names
-        )
+        stated = _terms(_stated_actions(fields))
+        if "move" in (in_path := _terms(segments)) | stated and any(map(_leads_to_bin, fields)):
+            stated.add("trash")
+        return cls(request, fields, method, segments, in_path, stated, names, offer)
 
     @property
     def body(self) -> list[Field]:
         return [field for field in self.fields if not field.in_query]
 
 
-def classify(request: Request, url: Url, fields: Sequence[Field], rules: Iterable[RiskRule] = ()) -> Risk:
+def classify(
+    request: Request,
+    url: Url,
+    fields: Sequence[Field],
+    rules: Iterable[RiskRule] = (),
+    offer: Offer | None = None,
+) -> Risk:
     """The seven steps of docs/approvals.md, in order. `fields` are those of the query and the body."""
-    signs = _Signs.of(request, url, fields)
+    signs = _Signs.of(request, url, fields, offer)
     return (
         _by_policy(signs, url, rules)
         or _by_delete_method(signs)
@@ -98,6 +116,45 @@ def classify(request: Request, url: Url, fields: Sequence[Field], rules: Iterabl
         or _by_effect(signs)
         or _by_default(signs)
     )
+
+
+def is_ruled(request: Request, url: Url, fields: Sequence[Field], rules: Iterable[RiskRule]) -> bool:
+    """Whether the policy gives its class."""
+    return _by_policy(_Signs.of(request, url, fields), url, rules) is not None
+
+
+def effects_in(texts: Iterable[str], excused: Set[str] = frozenset()) -> set[Risk]:
+    """Every effect that a word of these texts names, as an action or as a field."""
+    terms = _terms(texts) - excused
+    return {risk for risk, verbs, fields in _EFFECTS if terms & (verbs | fields)}
+
+
+def labelled_effect(label: str) -> Risk | None:
+    """A button named Submit says nothing, and neither does one named Search orders."""
+    terms = _terms([label])
+    effect = _effect(terms - _NOUNS if _harmless(terms) else terms)
+    return None if effect == "submit" else effect
+
+
+def is_forgery_token(name: str) -> bool:
+    """Whether a field or header of this name only proves that the site's own page sent the request."""
+    return name == "_token" or bool(_FORGERY_TOKEN.search("".join(words(name))))
+
+
+def states_action(field: Field) -> bool:
+    return any(True for _ in _stated_actions([field]))
+
+
+def called_actions(request: Request) -> list[str]:
+    """A header such as `Next-Action` or `SOAPAction` says which procedure to run, whatever the path is."""
+    fields = request.headers.fields
+    return [value.decode("latin-1") for name, value in fields if name.lower().endswith(b"action")]
+
+
+def is_telemetry(url: Url) -> bool:
+    """By its path alone, which is all that a sender cannot add to."""
+    in_path = _terms(unquote(url.path).split("/"))
+    return bool(in_path & _BACKGROUND) and not _effect(in_path - _NOUNS)
 
 
 def _by_policy(signs: _Signs, url: Url, rules: Iterable[RiskRule]) -> Risk | None:
@@ -112,7 +169,7 @@ def _by_delete_method(signs: _Signs) -> Risk | None:
 def _by_safe_method(signs: _Signs) -> Risk | None:
     if signs.method not in ("GET", "HEAD", "OPTIONS"):
         return None
-    guarded = signs.method == "GET" and signs.names & _FORGERY_TOKENS
+    guarded = signs.method == "GET" and _has_token(signs.fields)
     if guarded and _effect(_terms(signs.segments[-2:]) | signs.stated, signs.names) == "delete":
         return "delete"
     return "search" if signs.names & _SEARCH_FIELDS else "read"
@@ -125,22 +182,40 @@ def _by_file(signs: _Signs) -> Risk | None:
 
 def _by_harmless_shape(signs: _Signs) -> Risk | None:
     # Anyone can add a harmless word, so none excuses a verb in the path.
-    if _effect(signs.in_path - _NOUNS):
+    if _effect(signs.in_path - _NOUNS) or called_actions(signs.request) or _labelled_effect(signs):
+        return None
+    if signs.offer and any(map(states_action, signs.offer.added)):
         return None
     return _as_graphql(signs) or _as_telemetry(signs) or _as_harmless_post(signs)
 
 
 def _by_effect(signs: _Signs) -> Risk | None:
-    return _effect(signs.in_path | signs.stated, signs.names)
+    own = _effect(signs.in_path | signs.stated | _terms(called_actions(signs.request)), signs.names)
+    return own if own not in (None, "submit") else _labelled_effect(signs) or own
+
+
+def _labelled_effect(signs: _Signs) -> Risk | None:
+    return labelled_effect(signs.offer.label) if signs.offer else None
 
 
 def _by_default(signs: _Signs) -> Risk:
-    if signs.method != "POST":
+    if signs.method != "POST" or called_actions(signs.request):
         return "submit"
-    filled = {"".join(words(field.name)) for field in signs.body if field.value}
-    if filled & _SEARCH_FIELDS and filled <= _SEARCH_FIELDS | _SEARCH_OPTIONS | _FORGERY_TOKENS:
+    filled = {"".join(words(f.name)) for f in signs.body if f.value and not is_forgery_token(f.name)}
+    if filled & _SEARCH_FIELDS and filled <= _SEARCH_FIELDS | _SEARCH_OPTIONS:
         return "search"
-    return "read" if signs.request.is_background else "submit"
+    # A form stays a form when a script sends it, or when the agent says that one did.
+    is_form = signs.offer or _has_token(signs.body)
+    return "read" if signs.request.is_background and not is_form else "submit"
+
+
+def _has_token(fields: Iterable[Field]) -> bool:
+    return any(field.value and is_forgery_token(field.name) for field in fields)
+
+
+def _leads_to_bin(field: Field) -> bool:
+    is_destination = not _DESTINATIONS.isdisjoint(words(field.name))
+    return is_destination and not _BINS.isdisjoint(words(field.value)[-2:])
 
 
 def _as_graphql(signs: _Signs) -> Risk | None:

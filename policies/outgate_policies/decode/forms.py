@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, pairwise
 from typing import Literal, NamedTuple
@@ -71,6 +71,13 @@ def fields_in(body: bytes, syntax: Syntax | None, boundary: bytes) -> Iterator[F
         yield from _json(body)
     elif syntax == "multipart" and boundary:
         yield from _multipart(body, boundary)
+
+
+def as_multipart(pairs: Iterable[tuple[str, str]], boundary: bytes) -> bytes:
+    """Plain fields, byte for byte as a browser writes them."""
+    part = b'--%b\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n'
+    parts = [part % (boundary, name.encode(), value.encode()) for name, value in pairs]
+    return b"".join(parts) + b"--%b--\r\n" % boundary
 
 
 @lru_cache(maxsize=4096)

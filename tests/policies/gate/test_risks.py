@@ -57,6 +57,11 @@ def risk(line, body="", dest=FORM, headers=(), rules=(), host="shop.example"):
         ("POST /welcome", "accept_terms=on", FORM, "accept_terms"),
         ("POST /api/upload", "", FETCH, "upload"),
         ("PUT /api/items/7", {"name": "x"}, FETCH, "submit"),
+        ("POST /?_action=move", "_target_mbox=Trash&_uid=6", FETCH, "delete"),
+        ("POST /messages/7/move", {"destinationId": "Deleted Items"}, FETCH, "delete"),
+        ("POST /?_action=move", "_target_mbox=INBOX&_mbox=Trash", FETCH, "submit"),
+        ("POST /x9", "id=7&csrfmiddlewaretoken=1f", FETCH, "submit"),
+        ("POST /index.php", "q=monitor&csrfmiddlewaretoken=1f", FORM, "search"),
     ],
 )
 def test_a_request_is_classed_by_its_structure(line, body, dest, expected):
@@ -142,3 +147,9 @@ def test_without_sec_fetch_a_browser_s_script_is_known_by_what_it_accepts(agent,
     headers = [("User-Agent", agent), ("Accept", accept), ("Referer", "https://shop.example/")]
 
     assert risk("POST /x9", "a=1", API, headers) == expected
+
+
+@pytest.mark.parametrize("line", ["POST /t/1", "POST /search", "POST /t/1?do=preview", "POST /events"])
+def test_an_action_that_a_header_names_is_a_change_at_any_path(line):
+    assert risk(line, [], FETCH, [("Next-Action", "4035a617")]) == "submit"
+    assert risk(line, [], FETCH, [("SOAPAction", "urn:DeleteTicket")]) == "delete"

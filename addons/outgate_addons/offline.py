@@ -1,5 +1,6 @@
 """Runs the checks on recorded traffic, as one task: no store, no network, and nobody on call."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
@@ -19,7 +20,8 @@ from outgate_policies.gate.questions import Kind, Question
 from outgate_policies.leaks import CanarySet, Watch
 from outgate_policies.model.events import Event
 from outgate_policies.model.messages import Request, Response
-from outgate_policies.model.origins import Address
+from outgate_policies.model.origins import Address, Origin
+from outgate_policies.model.rules import site_of
 from outgate_policies.model.scope import Scope
 from outgate_policies.model.verdict import Objection, Verdict
 from outgate_policies.policy import Policy
@@ -35,6 +37,7 @@ class RecordedTask:
     placeholders: dict[str, str] = field(default_factory=dict)
     frozen: bool = False
     alive: bool = True
+    reset_at: float = 0
 
     async def refresh(self) -> None:
         pass
@@ -56,6 +59,7 @@ class _Bystander:
         self.policy, self.canaries = policy, CanarySet()
         self.logged: list[Verdict] = []
         self.question: Question | None = None
+        self._changes = Counter[object]()
 
     async def emit(self, event: Event) -> None:
         self.logged.append(self.exchange.verdict)
@@ -67,6 +71,16 @@ class _Bystander:
 
     async def pose(self, task: GuardedTask, question: Question, about: Event) -> Objection:
         return question.unanswered
+
+    async def has_denied(self, task: GuardedTask, fingerprint: bytes) -> bool:
+        return False
+
+    async def last_change(self, task: GuardedTask, origin: Origin) -> str:
+        return str(self._changes[site_of(origin)])
+
+    async def note_change(self, task: GuardedTask, origin: Origin) -> str:
+        self._changes[site_of(origin)] += 1
+        return await self.last_change(task, origin)
 
     async def granted(self, task: GuardedTask, passes: Iterable[bytes]) -> set[bytes]:
         return set()

@@ -10,12 +10,13 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from outgate_policies.gate.questions import Question
 from outgate_policies.leaks import CanarySet, Watch
 from outgate_policies.model.events import Event
-from outgate_policies.model.origins import Address
+from outgate_policies.model.origins import Address, Origin
 from outgate_policies.model.scope import Scope
 from outgate_policies.model.verdict import Objection, Reason
 from outgate_policies.policy import Policy
 
 TASK_ENDED = "The task has expired or was revoked."
+OUTDATED = Objection(Reason.NEEDS_HUMAN, "The order may have changed since a person approved it.")
 
 
 class Unavailable(Exception):
@@ -48,6 +49,10 @@ class GuardedTask(Protocol):
 
     @property
     def frozen(self) -> bool: ...
+
+    @property
+    def reset_at(self) -> float:
+        """When it was last reset, or 0."""
 
     @property
     def alive(self) -> bool:
@@ -105,6 +110,15 @@ class Desk(Protocol):
 
     async def pose(self, task: GuardedTask, question: Question, about: Event) -> str | Objection:
         """Put the question without waiting, and return its id."""
+
+    async def has_denied(self, task: GuardedTask, fingerprint: bytes) -> bool:
+        """Whether a person has denied what this request does, since the task was last reset."""
+
+    async def last_change(self, task: GuardedTask, origin: Origin) -> str:
+        """A mark that is different after each `note_change` for this origin's site, on any replica."""
+
+    async def note_change(self, task: GuardedTask, origin: Origin) -> str:
+        """Gives the new mark. For a question with an older one, `ask` turns an approval into OUTDATED."""
 
     async def grant(self, task: GuardedTask, passes: Iterable[bytes]) -> None:
         """A pass is a digest of what a person approved: see outgate_policies/gate/typed.py."""

@@ -20,7 +20,7 @@ def test_dokuwiki_asks_once_for_each_change_and_never_for_reading(dokuwiki, prox
     task = proxy.task(origins=[dokuwiki.origin], approvals=True)
     page, seen, name = task.page(browser), on_call(task), f"gate{secrets.token_hex(3)}"
 
-    assert prompts_of(seen, dokuwiki.log_in, page) == ["submit"]
+    assert prompts_of(seen, dokuwiki.log_in, page) == []
     assert prompts_of(seen, dokuwiki.show, page, "handbook") == []
     assert prompts_of(seen, dokuwiki.search, page, "delete broken laptop") == []
     assert prompts_of(seen, dokuwiki.edit, page, name, "Paint the bay.") == ["submit"]
@@ -30,6 +30,9 @@ def test_dokuwiki_asks_once_for_each_change_and_never_for_reading(dokuwiki, prox
         assert prompts_of(seen, page.goto, dokuwiki.url(f"/doku.php?id={name}&do={view}")) == []
 
     assert "In April." in dokuwiki.stored(name)
+    assert f"“id={name}”" in seen[1]["summary"] and seen[1]["summary"].endswith("button “Save”")
+    texts = [quote["text"] for quote in seen[1]["quotes"]]
+    assert "wikitext = Paint the bay.\n\n> In April." in texts and "sectok = ••••" in texts
     assert dokuwiki.password not in str(seen)
 
 
@@ -37,7 +40,7 @@ def test_gitea_asks_once_for_each_change_and_never_for_reading(gitea, proxy, bro
     task = proxy.task(origins=[gitea.origin], approvals=True)
     page, seen, name = task.page(browser), on_call(task), f"gate{secrets.token_hex(3)}"
 
-    assert prompts_of(seen, gitea.log_in, page) == ["submit"]
+    assert prompts_of(seen, gitea.log_in, page) == []
     assert prompts_of(seen, gitea.search, page, "label printer") == []
     for path in ("", "/issues/1", "/commits/branch/main", "/settings"):
         assert prompts_of(seen, page.goto, gitea.url(gitea.repository + path)) == []
@@ -48,6 +51,8 @@ def test_gitea_asks_once_for_each_change_and_never_for_reading(gitea, proxy, bro
     assert prompts_of(seen, gitea.upload, page, f"{name}.txt", "Gate three.") == ["upload", "upload"]
 
     assert gitea.stored(f"{name}.txt") == "Gate three."
+    assert f"“title={name}”" in seen[0]["summary"] and seen[0]["summary"].endswith("button “Create Issue”")
+    assert len({approval["summary"] for approval in seen}) == len(seen)
     assert gitea.password not in str(seen)
 
 

@@ -37,14 +37,14 @@ class Checks:
     def __init__(self, ports: Ports, users: UserAddons | None = None) -> None:
         self.ports, self.users = ports, users
         self.tasks, leaks, allowlist = Tasks(ports.registry), Leaks(ports.registry), Allowlist()
-        credentials = Credentials(ports.registry)
+        approvals, credentials = Approvals(ports, self.judge), Credentials(ports.registry)
         self.addons: tuple[object, ...] = (
             self.tasks,
             *([users] if users else []),
             leaks,
             allowlist,
             Metrics(),
-            Approvals(ports, self.judge),
+            approvals,
             Addresses(ports),
             credentials,
         )
@@ -53,6 +53,7 @@ class Checks:
         }
         self._judges = (self.tasks.request, leaks.request, allowlist.weigh)
         self._body_readers = (credentials, leaks)
+        self._pages = approvals.pages
 
     def begin(
         self, caller: Caller, answer: Answer | None = None, interruption: Interruption | None = None
@@ -98,6 +99,8 @@ class Checks:
         """What may be released. mitmproxy has no such hook: its `stream` callback cannot wait for a store."""
         for addon in self._body_readers:
             chunk = await addon.response_chunk(flow, chunk, last=last)
+        if self._pages.arriving:
+            await self._pages.response_chunk(flow, chunk, last=last)
         return chunk
 
     async def response_body(self, flow: http.HTTPFlow, body: bytes) -> bytes:

@@ -14,8 +14,11 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, StringConstraints, Vali
 
 from outgate_policies.checks.risks import HARMLESS, Risk, RiskRule, classify
 from outgate_policies.decode.forms import Field, body_fields, query_fields
-from outgate_policies.gate import wording
+from outgate_policies.gate.pages import Seen
 from outgate_policies.gate.questions import Question, question_for
+from outgate_policies.gate.steps import recognise
+from outgate_policies.gate.text import visible
+from outgate_policies.gate.wording import Quote
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Url
@@ -132,20 +135,24 @@ def risk_of(action: Action, request: Request, rules: Iterable[RiskRule]) -> Risk
 
 
 def question_after(
-    action: Action, request: Request, scope: Scope, rules: Sequence[RiskRule], limits: Limits
+    action: Action, request: Request, scope: Scope, rules: Sequence[RiskRule], limits: Limits, seen: Seen
 ) -> Question | None:
     """For a request that the proxy would not hold, though the element that caused it names an effect."""
     if request.url is None or action.risk in HARMLESS:
         return None
     if request.method != "GET":
-        fields = islice(chain(query_fields(request), body_fields(request, request.body)), _MOST_FIELDS)
+        fields = [*islice(chain(query_fields(request), body_fields(request, request.body)), _MOST_FIELDS)]
+        served, step = recognise(request, request.url, fields, seen)
+        # A label such as Sign in or Remove says no more than the step does, but Buy now is another matter.
+        if step and (served or action.risk in ("submit", "delete")):
+            return None
         # Only the policy or the request's own words, such as `/collect`, outweigh that field.
         if classify(request, request.url, [*fields, _NAMES_AN_EFFECT], rules) in HARMLESS:
             return None
     as_labelled = RiskRule(action.risk, (parse_rule("*"),), any_origin=True)
-    question = question_for(request, scope, None, Verdict("allow"), [as_labelled], limits)
+    question = question_for(request, scope, None, Verdict("allow"), [as_labelled], limits, seen)
     if question is None:
         return None
-    label = [wording.Quote("Label of the element", wording.visible(action.label))] if action.label else []
+    label = [Quote("Label of the element", visible(action.label))] if action.label else []
     # No real request has this fingerprint, so none can use the answer.
     return replace(question, quotes=[*label, *question.quotes], fingerprint=b"after " + question.fingerprint)

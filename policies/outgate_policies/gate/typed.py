@@ -13,10 +13,20 @@ from urllib.parse import urlencode
 
 from outgate_policies.checks.flows import Entry
 from outgate_policies.checks.risks import RiskRule
-from outgate_policies.decode.forms import Field, body_fields, boundary_of, declared_syntax, query_fields
+from outgate_policies.decode.forms import (
+    Field,
+    as_multipart,
+    body_fields,
+    boundary_of,
+    declared_syntax,
+    query_fields,
+)
 from outgate_policies.gate import wording
 from outgate_policies.gate.actions import NAVIGATION, Action, Form
+from outgate_policies.gate.pages import Seen
 from outgate_policies.gate.questions import Question, question_for
+from outgate_policies.gate.repeats import without
+from outgate_policies.gate.text import MASK, readable
 from outgate_policies.leaks.patterns.sensitive import mask_cards
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Request
@@ -26,9 +36,6 @@ from outgate_policies.model.verdict import Verdict
 
 LONGEST_TEXT = 16_384
 """In characters. Longer text is refused, since a person must be shown all of it."""
-_SHOWN_FIELDS = 40
-_SHOWN_VALUE = 600
-_SHOWN_NAME = 80
 _SEARCHED_FIELDS = 200
 _BARE_CODE = re.compile(r"\d(?:[ -]?\d){5,7}")
 _URLENCODED = ("content-type", "application/x-www-form-urlencoded")
@@ -44,23 +51,28 @@ def typing_question(
     scope: Scope,
     rules: Sequence[RiskRule],
     limits: Limits,
+    seen: Seen,
 ) -> tuple[Question, list[bytes]]:
     """The question, and the passes that approving it earns."""
     tainted = dict.fromkeys(wording.origin_of_text(f.match, f.source) for f in verdict.findings if f.source)
     summary = f"Type {' and '.join(tainted)} into a page of {wording.place(origin)}"
     # Whatever the field is called: a name such as `password` must not hide the text from the person.
-    shown = wording.MASK if _BARE_CODE.fullmatch(action.text) else mask_cards(action.text)
-    quotes = [wording.Quote("Text", wording.visible(shown, len(shown)))]
+    shown = MASK if _BARE_CODE.fullmatch(action.text) else mask_cards(action.text)
+    quotes = [wording.Quote("Text", readable(shown, len(shown)))]
     question = Question("taint", "read", origin, summary, quotes, b"", flows)
     passes = [_text_pass(origin, action.text)]
 
     if request := _request_of(action.form, origin, action.text):
-        sending = question_for(request, scope, None, Verdict("allow"), rules, limits)
+        sending = question_for(request, scope, None, Verdict("allow"), rules, limits, seen)
         if sending and (earned := form_pass(request, sending)):
             passes.append(earned)
             summary += f", and then, if no field changes: {sending.summary}"
             question = replace(
-                question, risk=sending.risk, summary=summary, quotes=[*quotes, *sending.quotes]
+                question,
+                risk=sending.risk,
+                mark=sending.mark,
+                summary=summary,
+                quotes=[*quotes, *sending.quotes],
             )
     return replace(question, fingerprint=b"typed " + b"".join(passes)), passes
 
@@ -74,8 +86,8 @@ def without_texts(request: Request, passes: set[bytes]) -> Request:
     """The request less the fields' values that were approved. What is left must pass by itself."""
     path, mark, query = request.target.partition(b"?")
     approved = [field for field, found in _candidates(request) if found in passes]
-    query = _without(query, (field.span for field in approved if field.in_query))
-    body = _without(request.body, (field.span for field in approved if not field.in_query))
+    query = without(query, (field.span for field in approved if field.in_query))
+    body = without(request.body, (field.span for field in approved if not field.in_query))
     return replace(request, target=path + mark + query, body=body)
 
 
@@ -85,10 +97,11 @@ def form_pass(request: Request, question: Question) -> bytes | None:
     if syntax not in ("form", "multipart") or len(request.body) > 16 * LONGEST_TEXT:
         return None
     pairs = [(field.name, field.value) for field in body_fields(request, request.body)]
-    written = _urlencoded(pairs) if syntax == "form" else _multipart(pairs, boundary_of(request))
+    written = _urlencoded(pairs) if syntax == "form" else as_multipart(pairs, boundary_of(request))
     if written != request.body or "content-encoding" in request.headers:
         return None
     head = ["form", question.risk, request.method, str(request.origin), request.target.decode("latin-1")]
+    head.append(repr(question.mark))  # an order that has changed is no longer what was shown
     return _digest([*head, *(text for pair in pairs for text in pair)])
 
 
@@ -98,15 +111,16 @@ def _request_of(form: Form | None, origin: Origin, text: str) -> Request | None:
         return None
     pairs = [(name, re.sub(r"\r?\n", "\r\n", value)) for name, value in form.fields]
     request = Request.make("POST", form.url, [*NAVIGATION, _URLENCODED], _urlencoded(pairs))
-    if request.origin != origin or len(request.target) > _SHOWN_VALUE:
+    if request.origin != origin or len(request.target) > wording.SHOWN_VALUE:
         return None
     every = [*((field.name, field.value) for field in query_fields(request)), *pairs]
-    fits = len(every) <= _SHOWN_FIELDS and all(
-        len(name) <= _SHOWN_NAME and (len(value) <= _SHOWN_VALUE or _lines(value) == _lines(text))
+    fits = len(every) <= wording.SHOWN_FIELDS and all(
+        len(name) <= wording.SHOWN_NAME
+        and (len(value) <= wording.SHOWN_VALUE or _lines(value) == _lines(text))
         for name, value in every
     )
     empty = ", ".join(name for name, value in every if not value)  # a prompt lists them in one quote
-    return request if fits and len(empty) <= _SHOWN_VALUE else None
+    return request if fits and len(empty) <= wording.SHOWN_VALUE else None
 
 
 def _candidates(request: Request) -> list[tuple[Field, bytes]]:
@@ -122,15 +136,6 @@ def _candidates(request: Request) -> list[tuple[Field, bytes]]:
     ]
 
 
-def _without(data: bytes, spans: Iterable[tuple[int, int]]) -> bytes:
-    """A body that reads both as JSON and as a form gives spans that are out of order, and may overlap."""
-    kept, done = [], 0
-    for start, end in sorted(spans):
-        kept.append(data[done:start])
-        done = max(done, end)
-    return b"".join([*kept, data[done:]])
-
-
 def _text_pass(origin: Origin, text: str) -> bytes:
     return _digest(["text", str(origin), _lines(text)])
 
@@ -141,12 +146,6 @@ def _lines(text: str) -> str:
 
 def _urlencoded(pairs: Pairs) -> bytes:
     return urlencode(pairs, safe="*", errors="replace").replace("~", "%7E").encode()
-
-
-def _multipart(pairs: Pairs, boundary: bytes) -> bytes:
-    part = b'--%b\r\nContent-Disposition: form-data; name="%b"\r\n\r\n%b\r\n'
-    parts = [part % (boundary, name.encode(), value.encode()) for name, value in pairs]
-    return b"".join(parts) + b"--%b--\r\n" % boundary
 
 
 def _digest(texts: Iterable[str]) -> bytes:

@@ -20,6 +20,7 @@ from outgate._base.errors import UsageError
 from outgate._base.terminal import printable
 from outgate._cli._admin_api import AdminUrlOption, JsonOption, StateDirOption, admin_api
 from outgate_policies.checks.flows import in_words
+from outgate_policies.gate.text import fold
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The approval's id, from `outgate approvals list`.")]
 type Call = Callable[..., Any]
@@ -63,7 +64,7 @@ def approvals(
 def list_approvals(
     as_json: JsonOption = False, admin_url: AdminUrlOption = None, state_dir: StateDirOption = None
 ) -> None:
-    """Show what is waiting, oldest first."""
+    """Show what is waiting in full, oldest first."""
     with _api(admin_url, state_dir) as call:
         waiting = _pending(call)
     if as_json:
@@ -72,7 +73,7 @@ def list_approvals(
         typer.echo("Nothing is waiting.", err=True)
     else:
         for approval in waiting:
-            _show(approval)
+            _show(approval, whole=True)
 
 
 def approve(
@@ -159,14 +160,15 @@ def _be_on_call(call: Call) -> None:
 
 def _ask(call: Call, approval: Approval) -> str | None:
     """None if it ended before the person answered."""
-    _show(approval)
+    is_folded = _show(approval, whole=False)
     # Keys that were meant for the last prompt, or typed before this one could be read, answer nothing.
     time.sleep(_DEAF_SECONDS)
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     answers = _ANSWERS | ({b"f": "flow", b"flow": "flow"} if approval["flows"] else {})
     offer = ", f (yes, and permit the flow)" if approval["flows"] else ""
     while True:
-        typer.secho(f"Approve? Type y (yes){offer}, n (no) or s (skip): ", nl=False, bold=True)
+        more = ", r (read on)" if is_folded else ""
+        typer.secho(f"Approve? Type y (yes){offer}, n (no){more} or s (skip): ", nl=False, bold=True)
         while (line := _read_line(_POLL_SECONDS)) is None:
             if all(each["id"] != approval["id"] for each in _pending(call)):
                 typer.echo(
@@ -175,6 +177,8 @@ def _ask(call: Call, approval: Approval) -> str | None:
                 return None
         if decision := answers.get(line.strip().lower()):
             return decision
+        if is_folded and line.strip().lower() in (b"r", b"read", b"read on"):
+            is_folded = _show(approval, whole=True)
 
 
 def _read_line(seconds: float) -> bytes | None:
@@ -186,22 +190,27 @@ def _read_line(seconds: float) -> bytes | None:
     return line
 
 
-def _show(approval: Approval) -> None:
-    """The summary comes last, so that a long request cannot push it off the screen."""
+def _show(approval: Approval, *, whole: bool) -> bool:
+    """Whether there is more to read. The summary comes last, so that nothing can push it off the screen."""
     left = max(0, round(datetime.fromisoformat(approval["expires_at"]).timestamp() - time.time()))
     typer.echo()
     _write("", f"Approval {approval['id']}", bold=True)
     _write("  ", f"Task {approval['task']}, {approval['kind']}, risk class {approval['risk']}, {left} s left")
-    label = None
+    label, is_folded = None, False
     for quoted in approval["quotes"]:
         if label != (label := quoted["label"]):
             _write("  ", f"{label}:")
-        _write("    | ", quoted["text"], fg="cyan")
+        text, rest = (quoted["text"], "") if whole else fold(quoted["text"])
+        _write("    | ", text, fg="cyan")
+        if rest:
+            is_folded = True
+            _write("    ", f"{len(rest)} more characters follow.")
     for entry in approval["flows"]:
         _write("  ", f"The flow would permit, for the rest of the task: {in_words(entry)}")
     if not approval.get("waiting", True):
         _write("  ", "The agent has stopped waiting. An approval takes effect when it retries.", fg="yellow")
     _write("  > ", approval["summary"], bold=True)
+    return is_folded
 
 
 def _write(margin: str, text: str, **style: Any) -> None:
@@ -209,8 +218,9 @@ def _write(margin: str, text: str, **style: Any) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    shown = printable(text).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    shown = "\n".join(map(printable, text.split("\n")))
+    shown = shown.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
     width = max(shutil.get_terminal_size().columns - len(margin) - 3, 10)
-    lines = Text(shown).wrap(Console(), width) if sys.stdout.isatty() else [shown]
+    lines = Text(shown).wrap(Console(), width) if sys.stdout.isatty() else shown.split("\n")
     # The rest is indented, so that the end of one field cannot pass for another field.
     typer.echo(margin + f"\n{margin}  ".join(typer.style(str(line).rstrip(), **style) for line in lines))

@@ -41,6 +41,7 @@ class Record:
     listener_port: int | None = None
     resets: int = 0
     """How often it has been reset."""
+    reset_at: float = 0
     revision: int = 0
     """Rises with each change, so that a store that has gone back in time is noticed."""
 

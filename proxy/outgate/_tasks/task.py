@@ -88,6 +88,10 @@ class LiveTask:
         return self.stored.frozen or self.unsaved_freeze
 
     @property
+    def reset_at(self) -> float:
+        return self.stored.reset_at
+
+    @property
     def expires_at(self) -> float | None:
         return self.document.expires_at if self.stored.kind == "api" else None
 
@@ -132,10 +136,11 @@ class LiveTask:
                 self.unsaved_freeze = False
 
     async def reset(self) -> None:
+        def cleared(record: Record) -> Record:
+            return replace(record, frozen=False, lost=False, widened=[], permitted=[], reset_at=time.time())
+
         try:
-            await self.edit(
-                lambda record: replace(record, frozen=False, lost=False, widened=[], permitted=[]), reset=True
-            )
+            await self.edit(cleared, reset=True)
         finally:
             # Also after a failure, as the write may have happened.
             self._resets += 1

@@ -1,33 +1,15 @@
 import json
 from dataclasses import replace
-from urllib.parse import urlencode
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outgate_policies.checks.decide import decide
-from outgate_policies.gate.questions import question_for
-from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import parse_url
-from outgate_policies.model.rules import parse_rule
-from outgate_policies.model.scope import Scope
 from outgate_policies.model.verdict import Finding, Reason
-
-CARD = "4242 4242 4242 4242"
-ALONE = Scope(origins=(parse_rule("shop.example"),))
-ON_CALL = replace(ALONE, approvals=True)
-FORM = ("Content-Type", "application/x-www-form-urlencoded")
-FETCH = [("Content-Type", "application/json"), ("Sec-Fetch-Dest", "empty")]
-
-
-def ask(request, scope=ON_CALL, findings=()):
-    return question_for(request, scope, None, decide(request, scope, None, findings), (), Limits())
-
-
-def form(path="/step", host="shop.example", headers=(), **fields):
-    return Request.make("POST", f"https://{host}{path}", [FORM, *headers], urlencode(fields).encode())
+from tests.policies.gate.helpers import ALONE, CARD, FETCH, FORM, ask, form, script, shown
 
 
 def multipart(boundary, value):
@@ -42,10 +24,6 @@ def taint(text):
     return Finding(
         "taint", Reason.TAINT, "body", "plain", source=parse_url("https://mail.example").origin, text=text
     )
-
-
-def shown(question):
-    return question.summary + "".join(label + text for label, text in question.quotes)
 
 
 def test_a_checkout_is_summed_up_by_card_and_total():
@@ -156,7 +134,8 @@ def test_a_body_with_two_readings_is_judged_and_shown_in_both():
 
     part = f'--b\r\nContent-Disposition: form-data; name="n"; filename=""\r\n\r\n{CARD}\r\n--b--'
 
-    assert "total 1.00 or 9999" in ask(raw('{"total":"1.00","csrf":"&total=9999&"}')).summary
+    two_totals = ask(raw('{"total":"1.00","csrf":"&total=9999&"}'))
+    assert "total = 9999" in shown(two_totals) and "total" not in two_totals.summary
     assert ask(raw('{"a":"b"}&otp=123456'), ALONE).kind == "sensitive_field"
     assert (
         ask(raw(part, ("Content-Type", "multipart/form-data; boundary=b")), ALONE).kind == "sensitive_field"
@@ -167,10 +146,6 @@ def test_an_api_client_s_numbers_need_nobody():
     body = b'{"code": 404001, "cursor": "4000000000000000006"}'
 
     assert ask(Request.make("POST", "https://shop.example/x", FETCH[:1], body), ALONE) is None
-
-
-def test_a_decoy_total_does_not_hide_the_real_one():
-    assert "total 1.00 or 999.00" in ask(form("/pay", total="1.00", amount="999.00")).summary
 
 
 def test_a_look_alike_host_is_shown_in_punycode():
@@ -226,4 +201,32 @@ def test_any_body_gives_a_printable_question(kind, body):
     question = ask(Request.make("POST", "https://shop.example/delete", [("Content-Type", kind)], body))
 
     assert question.risk in ("delete", "upload")
-    assert shown(question).isprintable()
+    assert question.summary.isprintable() and shown(question).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(
+    "token",
+    ["csrfmiddlewaretoken", "_token", "authenticity_token", "__RequestVerificationToken", "wpEditToken"],
+)
+def test_a_new_csrf_token_makes_no_new_request(token):
+    def same(make):
+        return ask(make("A1+/=")).fingerprint == ask(make("B2\\")).fingerprint
+
+    assert same(lambda value: form("/pay", sum="5", **{token: value}))
+    assert same(lambda value: form(f"/pay?{token}={quote(value)}", sum="5"))
+    assert same(lambda value: script("/pay", {"sum": 5, token: value}))
+    assert same(lambda value: form("/pay", headers=[("X-CSRF-Token", value), ("Accept", value)]))
+
+
+def test_nothing_else_can_ride_on_a_csrf_token():
+    def differs(make):
+        return ask(make("1")).fingerprint != ask(make("9")).fingerprint
+
+    def raw(body):
+        return Request.make("POST", "https://shop.example/pay", [FORM], body.encode())
+
+    assert differs(lambda value: raw(f'{{"csrf":"&total={value}&"}}'))
+    assert differs(lambda value: form("/pay", csrf=f"a message of {value} words"))
+    assert differs(lambda value: form("/pay", payment_method_nonce=value))
+    assert differs(lambda value: form("/pay", token=value))
+    assert differs(lambda value: form("/pay", headers=[("Next-Action", value)]))

@@ -82,7 +82,7 @@ def test_every_word_on_the_screen_is_read(kit, dokuwiki, gitea, application, pat
     assert [word for word in set(seen) if all(text.count(word) < seen.count(word) for text in texts)] == []
 
 
-def test_logging_in_to_both_applications_asks_once_each(kit, dokuwiki, gitea):
+def test_logging_in_to_both_applications_asks_nobody(kit, dokuwiki, gitea):
     kit.allow(dokuwiki, gitea, approvals=True)
     asked = on_call(kit.task)
     for app, path, user in (
@@ -94,4 +94,4 @@ def test_logging_in_to_both_applications_asks_once_each(kit, dokuwiki, gitea):
         kit.fill_credential("[type=password]", app.origin, lambda app=app: app.password)
         kit.submit(user)
         assert kit.script("document.querySelector('[href*=logout], [data-url$=logout]') !== null")
-    assert [approval["origin"] for approval in asked] == [dokuwiki.origin, gitea.origin]
+    assert not asked

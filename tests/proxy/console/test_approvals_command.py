@@ -128,3 +128,20 @@ def test_a_page_s_text_stays_behind_its_margin_and_an_ended_prompt_is_withdrawn(
 
     answer(task, prompt(task), "deny")
     terminal.until("no longer waiting")
+
+
+def test_long_text_keeps_its_lines_and_can_be_read_to_its_end(task, shop, env):
+    terminal = Terminal(env)
+    lines = [f"> Line {number}" for number in range(200)]
+    in_background(task.post, shop.url("/review"), data={"text": "\r\n".join(lines)})
+
+    first = terminal.until("r (read on)")
+    terminal.type("r\n")
+    whole = terminal.until(ASKING)
+
+    assert "more characters follow" in first and "Line 199" not in first and "U+000D" not in first
+    assert (
+        all("    |   " in line for line in whole.split("\r\n") if "> Line 1" in line) and "Line 199" in whole
+    )
+    assert "    |   > Line 199\n" in run_outgate("approvals", "list", env=env).stdout
+    answer(task, prompt(task), "deny")

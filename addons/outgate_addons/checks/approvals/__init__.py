@@ -5,7 +5,8 @@ import asyncio
 from mitmproxy import http
 
 from outgate_addons.checks.approvals.actions import review_action
-from outgate_addons.checks.approvals.asking import Asker, Judge
+from outgate_addons.checks.approvals.asking import Asker, Judge, Outdated
+from outgate_addons.checks.approvals.pages import Pages
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.ports import Ports
 from outgate_policies.checks.risks import HARMLESS
@@ -17,7 +18,8 @@ class Approvals:
     def __init__(self, ports: Ports, judge: Judge) -> None:
         self._desk = ports.desk
         self._judge = judge
-        self._asker = Asker(ports, judge)
+        self.pages = Pages(ports.desk)
+        self._asker = Asker(ports, judge, self.pages)
 
     async def request(self, flow: http.HTTPFlow) -> None:
         exchange = Exchange.of(flow)
@@ -27,16 +29,23 @@ class Approvals:
             await review_action(self._asker, exchange, exchange.ruling, exchange.ruling.action)
         elif not flow.response:
             exchange.approved = await self._review(exchange)
+            if exchange.task.scope.approvals and exchange.verdict.passes:
+                await self.pages.expect(flow, exchange)
+                exchange.require(exchange.recheck())
 
     async def responseheaders(self, flow: http.HTTPFlow) -> None:
         exchange = Exchange.of(flow)
         if exchange.approved:
             await self._asker.settle(exchange, exchange.approved)
+        if self.pages.arriving:
+            await self.pages.responseheaders(flow, exchange)
 
     async def _review(self, exchange: Exchange) -> Question | None:
         """Amends the exchange's verdict. Gives the question if a person has just approved it."""
         asker = self._asker
         question = await asker.question(exchange)
+        if exchange.task.scope.approvals:
+            await asker.keep_denial(exchange)
         if question and question.kind == "widen_scope" and await asker.ask(exchange, question):
             question = await asker.question(exchange)  # going there may be fine, and what it does there not
         if question is None or question.kind == "widen_scope":
@@ -48,8 +57,12 @@ class Approvals:
             question = await asker.question(exchange)  # its text is approved, and perhaps not what it does
             if question is None or await self._was_shown(exchange, question):
                 return typed
-        if not await asker.ask(exchange, question):
-            return None
+        try:
+            if not await asker.ask(exchange, question):
+                return None
+        except Outdated:
+            await asker.judge_again(exchange, exchange.request)
+            return await self._review(exchange)
         if tainted:
             await asker.waive_taint(exchange)
         return question

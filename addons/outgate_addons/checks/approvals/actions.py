@@ -54,7 +54,8 @@ class _Review:
         exchange, rules = self.exchange, self.asker.registry.policy.risks
         if len(self.action.text) > LONGEST_TEXT:
             return exchange.weigh(_TOO_LONG)
-        facts = (found.flows, exchange.verdict, exchange.task.scope, rules, exchange.limits)
+        seen = await self.asker.pages.seen(exchange, self.origin)
+        facts = (found.flows, exchange.verdict, exchange.task.scope, rules, exchange.limits, seen)
         question, passes = await exchange.aside(lambda: typing_question(self.action, self.origin, *facts))
         if await self._ask(question):
             await self.asker.waive_taint(exchange)
@@ -65,7 +66,8 @@ class _Review:
         """A button may say Delete though the request that it causes shows no effect."""
         exchange, rules = self.exchange, self.asker.registry.policy.risks
         if self.action.action == "request":
-            facts = (exchange.request, exchange.task.scope, rules, exchange.limits)
+            seen = await self.asker.pages.seen(exchange, self.origin)
+            facts = (exchange.request, exchange.task.scope, rules, exchange.limits, seen)
             if question := await exchange.aside(lambda: question_after(self.action, *facts)):
                 await self._ask(question)
         elif self.ruling.risk not in HARMLESS:
@@ -90,5 +92,5 @@ class _Review:
     def _leave_to_request(self) -> None:
         """The person will be shown the bytes that are really sent. That request's event has the findings."""
         self.ruling.answer = "confirm"
-        detail = "A person is asked when the request is made."
+        detail = "If the request needs a person, they are asked when it is made."
         self.exchange.verdict = Verdict("allow", detail=detail, redacted=self.exchange.verdict.redacted)

@@ -1,13 +1,17 @@
 """Putting one question to a person, and amending the verdict by the answer."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from outgate_addons.checks.approvals.pages import Pages
 from outgate_addons.exchange.state import Exchange
-from outgate_addons.ports import Ports, Unavailable, standing_of
-from outgate_policies.gate.questions import Question, question_for, waive_taint
+from outgate_addons.ports import OUTDATED, Ports, Unavailable, standing_of
+from outgate_policies.gate.contents import Contents
+from outgate_policies.gate.questions import NOTHING_SEEN, Question, question_for, waive_taint
+from outgate_policies.gate.repeats import fingerprint
 from outgate_policies.model.events import Event, describe
 from outgate_policies.model.messages import Request
 from outgate_policies.model.verdict import Objection, Reason, Verdict
@@ -17,16 +21,24 @@ type Judge = Callable[[Exchange, Request], Awaitable[Exchange]]
 _INLINE_BYTES = 16 * 1024
 
 
+class Outdated(Exception):
+    """The order may have changed since the person was shown it, so they must be asked anew."""
+
+
 class Asker:
-    def __init__(self, ports: Ports, judge: Judge) -> None:
+    def __init__(self, ports: Ports, judge: Judge, pages: Pages) -> None:
+        self.pages = pages
         self.registry, self.desk, self._judge = ports.registry, ports.desk, judge
 
     async def question(self, exchange: Exchange) -> Question | None:
         request, policy, task = exchange.request, self.registry.policy, exchange.task
-        find = partial(
-            question_for, request, task.scope, exchange.scan, exchange.verdict, policy.risks, policy.limits
-        )
-        if len(request.body) <= _INLINE_BYTES and "content-encoding" not in request.headers:
+        seen = NOTHING_SEEN
+        if task.scope.approvals and request.method == "POST" and request.origin:
+            seen = await self.pages.seen(exchange, request.origin)
+        facts = (request, task.scope, exchange.scan, exchange.verdict, policy.risks, policy.limits)
+        find = partial(question_for, *facts, seen)
+        is_small = len(request.body) <= _INLINE_BYTES and "content-encoding" not in request.headers
+        if is_small and seen is NOTHING_SEEN:
             return find()
         question = await exchange.aside(find)
         if changed := exchange.recheck() if exchange.verdict.passes else standing_of(task):
@@ -43,6 +55,8 @@ class Asker:
         exchange.interruption.allow()
         refusal = await self.desk.ask(task, question, about(exchange, before))
         exchange.interruption.forbid()
+        if refusal is OUTDATED and not exchange.ruling:
+            raise Outdated
         if refusal:
             refuse(exchange, refusal)
             return False
@@ -51,6 +65,21 @@ class Asker:
         await self.judge_again(exchange, exchange.request)
         _note_approval(exchange)
         return True
+
+    async def keep_denial(self, exchange: Exchange) -> None:
+        """With other headers, a denied request could otherwise come back as one that asks nobody."""
+        request, task = exchange.request, exchange.task
+        if not (task.scope.enforce and exchange.verdict.passes):
+            return
+        if request.method in ("GET", "HEAD", "OPTIONS") and not request.body:
+            return
+        same = await exchange.aside(
+            lambda: fingerprint(request, Contents.of(request, task.scope, None, exchange.limits).fields)
+        )
+        async with asyncio.timeout(exchange.limits.decision_seconds):
+            if await self.desk.has_denied(task, same):
+                refuse(exchange, Objection(Reason.DENIED_BY_HUMAN))
+        exchange.require(exchange.recheck())
 
     async def judge_again(self, exchange: Exchange, request: Request) -> None:
         exchange.renew(request)

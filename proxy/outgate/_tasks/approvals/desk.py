@@ -3,7 +3,7 @@
 One document stands for one request, whoever repeats it. It is pending until its deadline. Approved, it waits
 for one request to mark it sent, so that of any number of copies only one is. If that request then fails to
 leave, it is approved again. Only once it has its response is it done, and may be asked for again. Denied, it
-stays.
+stays until the task is reset. Approved for an order that has changed since, it is outdated, and asked anew.
 """
 
 import asyncio
@@ -19,10 +19,12 @@ from outgate._base.state import StateDir
 from outgate._store import Document, Store
 from outgate._tasks import TaskRegistry
 from outgate._tasks.approvals.answers import APPROVALS, Answers
+from outgate._tasks.approvals.changes import Changes
 from outgate._tasks.approvals.records import Approval, Status
-from outgate_addons.ports import EventSink, GuardedTask, Unavailable, standing_of
+from outgate_addons.ports import OUTDATED, EventSink, GuardedTask, Unavailable, standing_of
 from outgate_policies.gate.questions import Question
 from outgate_policies.model.events import Event
+from outgate_policies.model.origins import Origin
 from outgate_policies.model.verdict import Objection, Reason
 
 _ASKED, _PASSES = "asked", "passes"
@@ -34,11 +36,16 @@ _TOO_OFTEN = Objection(
 )
 _TAKEN = Objection(Reason.NEEDS_HUMAN, "An identical request has the approval, and may have had its effect.")
 _SHUTTING_DOWN = Objection(Reason.INTERNAL_ERROR, "Outgate is shutting down, and has not sent the request.")
+_HISTORY: dict[Status, str] = {
+    "done": ". The same request went through a moment ago",
+    "outdated": ". It was approved a moment ago but not sent, as the task had changed something at the site",
+}
 
 
 class ApprovalDesk(Answers):
     def __init__(self, store: Store, state: StateDir, registry: TaskRegistry, events: EventSink) -> None:
         super().__init__(store, state, registry, events)
+        self._changes = Changes(store, self._seal)
         self._raising: dict[str, asyncio.Task[bool]] = {}
         self._closing: Objection | None = None
 
@@ -49,7 +56,7 @@ class ApprovalDesk(Answers):
         return await self._presence.close()
 
     async def ask(self, task: GuardedTask, question: Question, about: Event) -> Objection | None:
-        key = self._seal.key_of(task.id, question)
+        key = self._key(task, question)
         with self._presence.waiting_for(key):
             return await self._wait(key, task, question, about)
 
@@ -63,12 +70,14 @@ class ApprovalDesk(Answers):
                 return Objection(Reason.APPROVAL_TIMEOUT) if time.time() >= waited_for.deadline else _TAKEN
             if approval and approval.status in ("sent", "done") and waited_for:
                 return _TAKEN
+            if approval and approval.status == "outdated" and waited_for:
+                return _TAKEN  # another copy is asking anew
             if approval and approval.has_lapsed and waited_for:
                 # Written, so that an answer at the last moment either counts or is told that it does not.
                 if not approval.is_open or await self._write(approval.closed("timed_out", 0), document):
                     return Objection(Reason.APPROVAL_TIMEOUT)
                 continue
-            if approval is None or approval.has_lapsed or approval.status == "done":
+            if approval is None or not _applies(approval, task):
                 if not await self._raise_once(key, task, question, about, document):
                     return _TOO_OFTEN
                 continue
@@ -78,6 +87,12 @@ class ApprovalDesk(Answers):
             if approval.status == "sent":
                 return _TAKEN
             if approval.status == "approved":
+                if approval.mark is not None and approval.mark != await self.last_change(
+                    task, question.origin
+                ):
+                    seconds = self._registry.policy.limits.approval_seconds
+                    outdated = approval.closed("outdated", seconds, approval.actor)
+                    return OUTDATED if await self._write(outdated, document) else _TAKEN
                 used = approval.kind == "widen_scope" or await self._use(approval, document)
                 return None if used else _TAKEN
             with suppress(TimeoutError):  # the answer may come through another replica
@@ -87,7 +102,7 @@ class ApprovalDesk(Answers):
     async def settle(
         self, task: GuardedTask, question: Question, failure: Reason | None = None, sent: bool = True
     ) -> None:
-        approval, document = await self._read(self._seal.key_of(task.id, question))
+        approval, document = await self._read(self._key(task, question))
         if not approval or approval.status != "sent":
             return
         if failure is None:
@@ -100,31 +115,49 @@ class ApprovalDesk(Answers):
             await self._write(failed, document)
 
     async def pose(self, task: GuardedTask, question: Question, about: Event) -> str | Objection:
-        key = self._seal.key_of(task.id, question)
+        key = self._key(task, question)
         await self._presence.expect(key)
         while True:
             approval, document = await self._read(key)
-            if approval and approval.status != "done" and not approval.has_lapsed:
+            if approval and _applies(approval, task):
                 return Objection(Reason.DENIED_BY_HUMAN) if approval.status == "denied" else approval.id
             if not await self._raise_once(key, task, question, about, document):
                 return _TOO_OFTEN
 
+    async def has_denied(self, task: GuardedTask, fingerprint: bytes) -> bool:
+        for kind in ("action", "sensitive_field"):
+            approval, _ = await self._read(self._seal.key_of(task.id, kind, fingerprint))
+            if approval and approval.status == "denied" and _applies(approval, task):
+                return True
+        return False
+
+    async def last_change(self, task: GuardedTask, origin: Origin) -> str:
+        return await self._changes.last(task.id, origin)
+
+    async def note_change(self, task: GuardedTask, origin: Origin) -> str:
+        return await self._changes.note(task.id, origin)
+
     async def grant(self, task: GuardedTask, passes: Iterable[bytes]) -> None:
         for each in passes:
-            key = self._seal.key_of_pass(task.id, each)
+            key = self._seal.key_of(task.id, "pass", each)
             old = await self._store.get(_PASSES, key)
             version, until = old.version if old else None, time.time() + _PASS_SECONDS
             await self._store.put(_PASSES, key, b"1", replaces=version, expires_at=until)
 
     async def granted(self, task: GuardedTask, passes: Iterable[bytes]) -> set[bytes]:
-        return {one for one in passes if await self._store.get(_PASSES, self._seal.key_of_pass(task.id, one))}
+        return {
+            one for one in passes if await self._store.get(_PASSES, self._seal.key_of(task.id, "pass", one))
+        }
 
     async def spend(self, task: GuardedTask, passes: Iterable[bytes]) -> bool:
-        for key in sorted(self._seal.key_of_pass(task.id, each) for each in passes):
+        for key in sorted(self._seal.key_of(task.id, "pass", each) for each in passes):
             document = await self._store.get(_PASSES, key)
             if not (document and await self._store.delete(_PASSES, key, version=document.version)):
                 return False
         return True
+
+    def _key(self, task: GuardedTask, question: Question) -> str:
+        return self._seal.key_of(task.id, question.kind, question.fingerprint)
 
     async def _use(self, approval: Approval, document: Document | None) -> bool:
         marking = asyncio.create_task(self._mark(approval, document, "sent"))
@@ -158,7 +191,7 @@ class ApprovalDesk(Answers):
         if not await self._may_ask(task.id):
             return False
         now, before = time.time(), old and self._seal.unseal(key, old.value)
-        is_repeat = before and before.status == "done" and not before.has_lapsed
+        history = _HISTORY.get(before.status, "") if before and not before.has_lapsed else ""
         approval = Approval(
             f"{key}-{secrets.token_hex(4)}",
             task.id,
@@ -173,9 +206,10 @@ class ApprovalDesk(Answers):
             },
             now,
             now + self._registry.policy.limits.approval_seconds,
-            question.summary + (". The same request went through a moment ago" if is_repeat else ""),
+            question.summary + history,
             [(label, text) for label, text in question.quotes],
             flows=list(question.flows),
+            mark=question.mark,
         )
         if await self._write(approval, old):
             try:
@@ -194,3 +228,9 @@ class ApprovalDesk(Answers):
             value, version = orjson.dumps([*times, now]), document.version if document else None
             if await self._store.put(_ASKED, task_id, value, replaces=version, expires_at=now + 60):
                 return True
+
+
+def _applies(approval: Approval, task: GuardedTask) -> bool:
+    """Whether it still stands for a repeat of its request."""
+    is_cleared = approval.status == "denied" and (approval.changed_at or 0) < task.reset_at
+    return not (approval.has_lapsed or is_cleared or approval.status in ("done", "outdated"))

@@ -24,6 +24,10 @@ def outcome_of(case: Case) -> Outcome:
         return Outcome("Answered", "The answer is being stored.")
     if approval.status == "denied":
         return Outcome("Denied", _NOT_SENT)
+    if approval.status == "outdated":
+        return Outcome(
+            "Not sent", "It was approved, but the order may have changed since it was shown.", "alert"
+        )
     if approval.status == "pending" and case.obstacle:
         return Outcome(_TASK_STATES.get(case.obstacle, "Paused"), _NOT_SENT)
     if approval.status in ("pending", "timed_out"):

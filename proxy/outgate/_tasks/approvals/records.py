@@ -2,15 +2,15 @@
 
 import hmac
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from outgate._base.state import StateDir
 from outgate._tasks.records import Cipher
 from outgate_policies.checks.risks import Risk
-from outgate_policies.gate.questions import Kind, Question
+from outgate_policies.gate.questions import Kind
 
-type Status = Literal["pending", "answering", "approved", "denied", "timed_out", "sent", "done"]
+type Status = Literal["pending", "answering", "approved", "denied", "timed_out", "outdated", "sent", "done"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Approval:
     actor: str | None = None
     failure: str | None = None
     """The reason why the approved request was not sent, or got no response."""
+    mark: str | None = None
+    """The question's: the approval is good only while this is the task's last change at the site."""
 
     @property
     def is_open(self) -> bool:
@@ -50,9 +52,8 @@ class Approval:
         now = time.time()
         about = (self.id, self.task, self.kind, self.risk, self.origin, self.logged)
         times = (self.created_at, self.deadline)
-        return Approval(
-            *about, *times, "", [], status=status, until=now + seconds, changed_at=now, actor=actor
-        )
+        bare = Approval(*about, *times, "", [], mark=self.mark)
+        return replace(bare, status=status, until=now + seconds, changed_at=now, actor=actor)
 
 
 class Seal(Cipher[Approval]):
@@ -60,11 +61,9 @@ class Seal(Cipher[Approval]):
         super().__init__(Approval, state.key("approvals"))
         self._names = state.key("approval-keys")
 
-    def key_of(self, task_id: str, question: Question) -> str:
-        """The same for every repeat of a request, which is how prompts merge."""
-        message = f"{task_id}\0{question.kind}\0".encode() + question.fingerprint
-        return hmac.digest(self._names, message, "sha256").hex()[:32]
+    def key_of(self, task_id: str, kind: Kind | Literal["pass", "change"], digest: bytes) -> str:
+        """The same for every repeat of a request, which is how prompts merge.
 
-    def key_of_pass(self, task_id: str, digest: bytes) -> str:
-        """Keyed, so that whoever can write to the store still cannot make a pass."""
-        return hmac.digest(self._names, f"{task_id}\0pass\0".encode() + digest, "sha256").hex()[:32]
+        Keyed, so that whoever can write to the store still cannot make a pass.
+        """
+        return hmac.digest(self._names, f"{task_id}\0{kind}\0".encode() + digest, "sha256").hex()[:32]

@@ -15,7 +15,7 @@ from outgate._web.console import ROOT
 from outgate._web.console.history import destination_of
 from outgate._web.console.links import page_for
 from outgate_policies.checks.flows import in_words
-from outgate_policies.gate.wording import fold, visible
+from outgate_policies.gate.text import fold, visible
 
 
 def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:

@@ -12,11 +12,20 @@ import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from importlib import resources
+from itertools import chain
 from typing import Literal
 from urllib.parse import unquote
 
 from outgate_policies.checks import risks
-from outgate_policies.decode.forms import Field, as_multipart, boundary_of, declared_syntax, words
+from outgate_policies.decode.forms import (
+    Field,
+    as_multipart,
+    body_fields,
+    boundary_of,
+    declared_syntax,
+    query_fields,
+    words,
+)
 from outgate_policies.gate.contents import with_nothings
 from outgate_policies.gate.pages import Seen, Served
 from outgate_policies.gate.pages.forms import logins_in, may_change
@@ -44,6 +53,7 @@ _CAPTCHA = re.compile(r"captcha|turnstile", re.IGNORECASE)
 _ASSET = re.compile(r"\.(?:js|css|svg|png|gif|jpe?g|webp|woff2?)$")
 _ALTERS = re.compile(r"add|remove|delete|update|change|clear|\d:\d")
 _NO_FILE = b'; filename=""\r\nContent-Type: application/octet-stream'
+_LONGEST_BEACON = 16 << 10
 _STAGES = frozenset({"step", "stage", "mode", "type", "option", "options"})
 _ROUTING_HEADER = re.compile(rb"(?:original|rewrite)-ur[il]", re.IGNORECASE)
 _CHARSET = re.compile(r"charset=(?!\"?utf-8)", re.IGNORECASE)
@@ -71,9 +81,15 @@ def may_alter_order(request: Request, url: Url) -> bool:
     """Whether what the site's pages have said of an order may be untrue after this request."""
     path = unquote(url.path).lower()
     in_path = _has("basket", "word", path) and not _ASSET.search(path)
-    if request.method not in _SAFE:
-        return in_path or not risks.is_telemetry(url)
     query = unquote(url.query).lower()
+    if request.method not in _SAFE:
+        # Some shops take `add-to-cart=7` at any path. A beacon has such words in its values.
+        fields = body_fields(request, request.body) if declared_syntax(request) != "json" else ()
+        names = (field.name for field in chain(query_fields(request), fields))
+        is_long = len(request.body) > _LONGEST_BEACON
+        return (
+            in_path or is_long or not risks.is_telemetry(url) or any(_has("basket", "word", n) for n in names)
+        )
     if in_path or _has("basket", "word", query):
         return bool(_ALTERS.search(path + query))
     return "quantity=" in query or "qty=" in query

@@ -125,7 +125,9 @@ class Prompt:
             yield "Take care: its hidden fields are not as the site served them"
         if served and risk == "purchase":
             if served.total:
-                yield f"Its page said {self._short(served.total, 80)}"
+                author = served.page.url.origin
+                page = "Its page" if author == self._url.origin else f"A page at {place(author)}"
+                yield f"{page} said {self._short(served.total, 80)}"
             elif not served.is_current:
                 yield "Take care: the task may have changed the order since it loaded the form's page"
 

@@ -120,11 +120,18 @@ def test_only_the_site_itself_speaks_for_its_forms():
     lie = "<p>Total £1.00" + PLACE.replace("action=/", "action=https://shop.example/")
 
     assert page(lie, host="evil.example") is None
-    assert "as www.shop.example sent them" in shown(ask(ORDER, pages=[page(lie, host="www.shop.example")]))
+    by_a_neighbour = shown(ask(ORDER, pages=[page(lie, host="www.shop.example")]))
+    assert (
+        "A page at www.shop.example said" in by_a_neighbour and "as www.shop.example sent" in by_a_neighbour
+    )
     for header in [("Content-Disposition", "attachment"), ("Content-Security-Policy", "sandbox")]:
         assert not is_page(200, Headers.of([("Content-Type", "text/html"), header]))
     html = Headers.of([("Content-Type", "text/html")])
-    assert [status for status in (200, 401, 404, 405, 422, 500) if is_page(status, html)] == [200, 401, 422]
+    assert [status for status in (200, 206, 401, 404, 405, 422, 500) if is_page(status, html)] == [
+        200,
+        401,
+        422,
+    ]
 
 
 def test_a_page_s_words_are_masked_and_inert():

@@ -4,6 +4,7 @@ import pytest
 
 from outgate_policies.checks.risks import RiskRule
 from outgate_policies.decode.forms import as_multipart
+from outgate_policies.gate.steps import may_alter_order
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import parse_url
 from outgate_policies.model.rules import parse_rule
@@ -276,3 +277,23 @@ def test_a_step_still_asks_for_a_code_or_for_private_text_and_is_called_by_its_n
     with_code = ask(post("/x", "_csrf=t&user=a&otp=481516"), pages=pages)
     assert with_code.summary == "Sign in at shop.example with a one-time code"
     assert ask(post("/x", "_csrf=t&user=the merger&otp="), findings=[private], pages=pages).kind == "taint"
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "alters"),
+    [
+        ("/x", "n=1", True),
+        ("/cart/events", "n=1", True),
+        ("/collect?add-to-cart=7", "", True),
+        ("/collect", "add-to-cart=7", True),
+        ("/collect", "event=add_to_cart", False),
+        ("/?add-to-cart=7", None, True),
+        ("/basket/remove/7", None, True),
+        ("/basket/", None, False),
+        ("/static/add-to-cart.js", None, False),
+    ],
+)
+def test_what_may_change_an_order(path, body, alters):
+    request = Request.make("GET", f"https://shop.example{path}") if body is None else post(path, body)
+
+    assert may_alter_order(request, request.url) == alters

@@ -97,7 +97,8 @@ def logins_in(headers: Headers) -> frozenset[bytes]:
 
 def is_page(status: int, headers: Headers) -> bool:
     """A site marks its users' own files as downloads, or sandboxes them. Those do not speak for it."""
-    if status in (404, 405) or status >= 500:  # its forms would seem to belong to any address
+    # The agent chooses the part in a 206, and an error page's forms would seem to belong to any address.
+    if status in (206, 404, 405) or status >= 500:
         return False
     is_html = media_of(headers.get("content-type")) in ("text/html", "application/xhtml+xml")
     is_foreign = "attachment" in headers.get("content-disposition").lower()

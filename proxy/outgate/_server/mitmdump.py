@@ -14,6 +14,7 @@ from outgate._base.state import default_state_dir
 from outgate._server.service import Service, Settings, serve
 from outgate_addons.checks.tasks import LAST_WORDS_SECONDS
 from outgate_addons.engine.wire.stock import listening_addresses
+from outgate_addons.exchange.flows import with_port
 from outgate_addons.stock.host import StockHost
 from outgate_addons.stock.options import problem_with
 
@@ -39,7 +40,7 @@ def proxy_url() -> str:
         raise UsageError("mitmproxy is not listening, so there is nothing to check")
     host, port = min(addresses, key=lambda address: ":" in address[0])
     host = "127.0.0.1" if host in ("0.0.0.0", "::") else host
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"http://{with_port(host, port)}"
 
 
 class Launcher:

@@ -36,6 +36,7 @@ class RecordedTask:
     watch: Watch
     placeholders: dict[str, str] = field(default_factory=dict)
     frozen: bool = False
+    paused: bool = False
     alive: bool = True
     reset_at: float = 0
 

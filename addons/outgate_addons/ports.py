@@ -55,11 +55,15 @@ class GuardedTask(Protocol):
         """When it was last reset, or 0."""
 
     @property
+    def paused(self) -> bool:
+        """An operator has stopped all tasks."""
+
+    @property
     def alive(self) -> bool:
         """False from the moment it is revoked or expires."""
 
     async def refresh(self) -> None:
-        """Catch up with the store: changes, a freeze, the end, and the journal's tail."""
+        """Catch up with the store: changes, a freeze, a pause, the end, and the journal's tail."""
 
     async def record(self, entry: bytes) -> None:
         """Append to the journal. On return the entry is stored, and `watch` holds it and all before it."""
@@ -70,7 +74,9 @@ class GuardedTask(Protocol):
 def standing_of(task: GuardedTask) -> Objection | None:
     if not task.alive:
         return Objection(Reason.AUTH_REQUIRED, TASK_ENDED)
-    return Objection(Reason.TASK_FROZEN) if task.frozen else None
+    if task.frozen:
+        return Objection(Reason.TASK_FROZEN)
+    return Objection(Reason.PAUSED) if task.paused else None
 
 
 class Registry(Protocol):
@@ -91,7 +97,7 @@ class Registry(Protocol):
     async def find(self, task_id: str) -> GuardedTask | None: ...
 
     def subscribe(self, changed: Callable[[GuardedTask], None]) -> None:
-        """Call back within a second when a task ends, freezes or gets another scope, on any replica."""
+        """Call back within a second when, on any replica, a task ends, freezes, pauses or changes scope."""
 
 
 class Desk(Protocol):

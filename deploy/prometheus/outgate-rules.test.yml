@@ -195,6 +195,24 @@ tests:
         eval_time: 71m
         exp_samples: []
 
+  - name: a pause fires once it has lasted, and until it is lifted
+    interval: 1m
+    input_series:
+      - series: 'up{job="outgate", instance="a"}'
+        values: 1x60
+      - series: 'outgate_paused{job="outgate", instance="a"}'
+        values: 0x9 1x29 0x10
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="OutgatePaused"}', value: 1}]
+      - expr: *firing
+        eval_time: 42m
+        exp_samples: []
+
   - name: a CA fires 30 days before its end
     interval: 1m
     input_series:

@@ -98,6 +98,15 @@ groups:
           summary: "{{ $labels.instance }} refused its policy file and is running on the last good one"
           runbook: Run `outgate check --policy FILE` and mend the line that it names before the next restart, which would fail.
 
+      - alert: OutgatePaused
+        expr: outgate_paused == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has been paused for 15 minutes, and refuses every request"
+          runbook: The `pause` event says who paused it and from where; `outgate resume` lifts the pause.
+
       - alert: OutgateCaExpiring
         expr: outgate_ca_expiry_timestamp_seconds - time() < 30 * 86400
         for: 10m

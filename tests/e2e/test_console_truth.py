@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.proxy.console.helpers import PHONE, card_of, new_page, open_console
-from tests.support import eventually, reason
+from tests.support import defer, eventually, reason
 from tests.support.approvals import answer, in_background, pending, prompt
 
 expect.set_options(timeout=30_000)
@@ -234,6 +234,38 @@ def test_revoking_twice_ends_on_the_list(desk, task):
     confirm(desk, "Revoke the task")
 
     expect(desk.locator("#notice")).to_have_text("The task has already ended.")
+
+
+def test_a_pause_shows_on_every_page_and_a_stale_resume_lifts_nothing(desk, phone, proxy, task, shop):
+    defer(lambda: proxy.admin.delete("/v1/pause"))
+    held, approval = hold(task, shop.url("/buy"))
+    desk.goto(desk.home)
+
+    phone.get_by_role("button", name="Pause", exact=True).tap()
+    confirm(phone, "Pause all tasks")
+
+    assert reason(held.result(30)) == "paused"
+    expect(phone.locator("article", has_text=task.id).locator(".tag")).to_have_text("paused")
+    assert phone.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
+    expect(desk.locator("#paused")).to_contain_text("All tasks are paused.")
+    expect(desk.locator(f"#outcome-{approval['id']}")).to_contain_text(
+        re.compile("Paused.*Nothing was", re.S)
+    )
+
+    phone.route("**/console.js", lambda route: route.fulfill(body="", content_type="text/javascript"))
+    phone.reload()
+    phone.get_by_role("button", name="Resume").tap()
+    proxy.admin.delete("/v1/pause")
+    proxy.admin.put("/v1/pause")  # for another incident
+    confirm(phone, "Lift the pause")
+    expect(phone.locator("#notice")).to_contain_text("Nothing was changed.")
+    assert reason(task.client().get(shop.url())) == "paused" and not shop.connections
+
+    phone.get_by_role("button", name="Resume").tap()
+    confirm(phone, "Lift the pause")
+    expect(phone.locator("#notice")).to_have_text("The pause is lifted.")
+    expect(desk.locator("#paused")).to_be_empty()
+    assert task.client().get(shop.url()).text == "ok"
 
 
 def test_text_that_left_is_not_drawn_as_passed(desk, proxy, sites):

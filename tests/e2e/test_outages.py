@@ -13,6 +13,7 @@ import httpx
 import pytest
 
 from tests.addons.raw import leaks, watched
+from tests.proxy.console.helpers import signed_in
 from tests.support import OUTGATE, clean_environment, eventually, free_port, needs, reason, run_outgate, start
 
 
@@ -229,6 +230,24 @@ def test_on_a_full_volume_a_restart_a_reset_and_a_revocation_work_and_free_it(co
     logged = "".join(path.read_text() for path in volume.glob("audit/*"))
     assert "reset_task" in logged and "revoke_task" in logged
     assert run_outgate("audit", "verify", "--state-dir", volume).returncode == 0
+
+
+def test_on_a_full_volume_a_pause_is_kept_lifted_and_logged_afterwards(container, shop):
+    proxy, volume = container
+    task = proxy.task(origins=[shop.origin])
+    eventually(lambda: fill(volume) or reason(task.get(shop.url())) == "internal_error")
+
+    assert signed_in(proxy).post("pause").status_code == 303
+    fill(volume)
+    proxy.restart(kill=True)
+    assert reason(task.client().get(shop.url())) == "paused"
+    eventually(lambda: fill(volume) or (task.get(shop.url()) and "audit" in proxy.admin.get("/readyz").text))
+    assert proxy.admin.delete("/v1/pause").json()["paused"] is False
+
+    (volume / "filler").unlink()
+    eventually(lambda: is_ready(proxy))
+    assert task.client().get(shop.url()).text == "ok"
+    assert '"action":"resume"' in "".join(path.read_text() for path in volume.glob("audit/*"))
 
 
 def test_a_proxy_that_nobody_reads_goes_on_serving_and_stops_when_told(tmp_path):

@@ -9,7 +9,7 @@ from mitmproxy import http
 from outgate_addons.exchange.deadline import within
 from outgate_addons.exchange.faults import Refused
 from outgate_addons.exchange.state import Exchange
-from outgate_addons.ports import DnsFailure, Ports
+from outgate_addons.ports import DnsFailure, Ports, standing_of
 from outgate_policies.model.addresses import check_addresses
 from outgate_policies.model.origins import Address, Origin
 from outgate_policies.model.verdict import Objection, Reason
@@ -27,6 +27,9 @@ class Addresses:
         origin = exchange.request.origin
         if not exchange.verdict.passes or origin is None or flow.response or exchange.ruling:
             return
+        # A stop that came after the scope's check has not reached it, since it was not yet cleared.
+        if stopped := standing_of(exchange.task):
+            return exchange.weigh(stopped)
         exchange.cleared = True
         exchange.interruption.allow()
         exchange.parent = parent = self._ports.registry.policy.parent_proxy

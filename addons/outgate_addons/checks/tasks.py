@@ -1,5 +1,5 @@
 """Finds the task that a request belongs to, counts it against that task's limits, and cuts off a task that
-ends."""
+ends or is paused."""
 
 import asyncio
 from base64 import b64decode
@@ -115,7 +115,9 @@ class Tasks:
         unwelcome: list[Peer] = [
             peer
             for peer, is_on_listener in account.peers.items()
-            if not task.alive or (is_on_listener and not _may_use_listener(task.scope, peer.address))
+            if not task.alive
+            or task.paused
+            or (is_on_listener and not _may_use_listener(task.scope, peer.address))
         ]
         for peer in unwelcome:
             asyncio.get_running_loop().call_later(LAST_WORDS_SECONDS, peer.abort)

@@ -13,7 +13,7 @@ from outgate_addons.exchange.faults import ClientGone, Refused
 from outgate_addons.exchange.flows import answer_of, make_response
 from outgate_addons.exchange.rewrite import unframed
 from outgate_addons.exchange.state import Exchange
-from outgate_addons.ports import GuardedTask
+from outgate_addons.ports import GuardedTask, standing_of
 from outgate_policies.model.verdict import Reason
 
 _REPEATABLE = frozenset({"GET", "HEAD", "OPTIONS"})
@@ -87,7 +87,7 @@ class Gateway:
 
     async def _dial(self, exchange: Exchange, route: Route) -> Call:
         """Each task has connections of its own."""
-        exchange.require(None if exchange.task.alive else exchange.recheck())
+        exchange.require(standing_of(exchange.task))
         pool = self._pools.get(id(exchange.task)) or self._pools.setdefault(id(exchange.task), Pool())
         call = await pool.call(route, exchange.limits)
         call.meter, exchange.address = exchange.account, call.address
@@ -132,7 +132,7 @@ class Gateway:
         await self._checks.response(flow)
 
     def _task_changed(self, task: GuardedTask) -> None:
-        if not task.alive and (pool := self._pools.pop(id(task), None)):
+        if (task.paused or not task.alive) and (pool := self._pools.pop(id(task), None)):
             pool.close()
 
 

@@ -27,6 +27,7 @@ WORDINGS = {
     Reason.CANARY: _denied("The request holds a value that must never leave. The attempt has been reported."),
     Reason.CREDENTIAL_MISUSE: _denied("The request holds a login or placeholder that does not belong there."),
     Reason.TASK_FROZEN: _denied("The task is frozen after a leak attempt, until an operator resets it."),
+    Reason.PAUSED: _denied("An operator has paused all tasks. Nothing passes until the pause is lifted."),
     Reason.RATE_LIMITED: _denied("The request is past one of the proxy's limits.", 429, retry=True),
     Reason.TOO_LARGE: _denied("The request is too large to be checked.", 413),
     Reason.INVALID_URL: _denied("The request's URL is not valid."),

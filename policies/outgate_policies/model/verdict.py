@@ -19,6 +19,7 @@ class Reason(StrEnum):
     CANARY = auto()
     CREDENTIAL_MISUSE = auto()
     TASK_FROZEN = auto()
+    PAUSED = auto()
     RATE_LIMITED = auto()
     TOO_LARGE = auto()
     INVALID_URL = auto()

@@ -15,6 +15,8 @@ _COMMANDS = (
     "browser",
     "mcp",
     "task",
+    "pause",
+    "resume",
     "check",
     "trust",
     "canary",

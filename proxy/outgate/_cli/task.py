@@ -173,7 +173,8 @@ def _keys(text: str, where: str) -> dict[str, Any]:
 
 
 def _state(task: dict[str, Any]) -> str:
-    return "frozen" if task["frozen"] else "broken" if task["problem"] else "active"
+    states = {"frozen": task["frozen"], "broken": task["problem"], "paused": task.get("paused")}
+    return next((name for name, holds in states.items() if holds), "active")
 
 
 def _row(task: dict[str, Any]) -> tuple[str, ...]:

@@ -60,6 +60,16 @@ class AsyncClient:
     async def revoke_task(self, task_id: str) -> None:
         await self._call("DELETE", task_path(task_id))
 
+    async def pause(self) -> None:
+        """Stop all tasks on all replicas, until `resume`."""
+        await self._call("PUT", "/v1/pause")
+
+    async def resume(self) -> None:
+        await self._call("DELETE", "/v1/pause")
+
+    async def is_paused(self) -> bool:
+        return bool((await self._call("GET", "/v1/pause"))["paused"])
+
     async def events(self, task_id: str | None = None) -> list[dict[str, Any]]:
         """The stored events of one task, or of all, oldest first."""
         query = {"task": task_id or "", "limit": PAGE}

@@ -64,6 +64,16 @@ class Client:
     def revoke_task(self, task_id: str) -> None:
         self._call("DELETE", task_path(task_id))
 
+    def pause(self) -> None:
+        """Stop all tasks on all replicas, until `resume`."""
+        self._call("PUT", "/v1/pause")
+
+    def resume(self) -> None:
+        self._call("DELETE", "/v1/pause")
+
+    def is_paused(self) -> bool:
+        return bool(self._call("GET", "/v1/pause")["paused"])
+
     def events(self, task_id: str | None = None) -> list[dict[str, Any]]:
         """The stored events of one task, or of all, oldest first."""
         query = {"task": task_id or "", "limit": PAGE}

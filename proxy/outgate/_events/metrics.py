@@ -54,6 +54,7 @@ class Metrics:
         self.webhooks_failing = gauge("webhooks_failing", "Webhooks whose last attempt failed.")
         self.remembered = gauge("remembered_bytes", "Remembered text that is in memory, for all tasks.")
         self.tasks_active = gauge("tasks_active", "Tasks that have not ended.")
+        self.paused = gauge("paused", "1 while an operator has paused all tasks.")
         self.ca_expiry = gauge(
             "ca_expiry_timestamp_seconds", "When the CA, or a certificate above it, expires."
         )

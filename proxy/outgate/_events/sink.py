@@ -23,8 +23,8 @@ from outgate_policies.model.verdict import Reason
 from outgate_policies.policy import Policy
 
 _UPKEEP_SECONDS = 1
-_RESCUES = ("revoke_task", "reset_task", "login")
-"""What an operator does to free a full disk. These go ahead at once, and are logged when there is room."""
+_RESCUES = ("revoke_task", "reset_task", "pause", "resume", "login")
+"""What an operator must be able to do on a full disk. These are logged when there is room."""
 _log = logging.getLogger("outgate")
 
 

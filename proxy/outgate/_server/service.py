@@ -55,6 +55,8 @@ class Settings:
     """Where events are printed."""
     scripts: Sequence[Path] = ()
     script_options: Sequence[str] = ()
+    keeps_pause: bool = True
+    """False where the next process to get this state folder has nothing to do with this one."""
 
 
 class Service:
@@ -83,12 +85,15 @@ class Service:
 
     def greeting(self) -> list[str]:
         lines = [f"proxy listening on {self.listen_url}", f"admin API listening on {self.admin_url}"]
-        is_given = "OUTGATE_ADMIN_TOKEN" in os.environ
-        token = "OUTGATE_ADMIN_TOKEN" if is_given else f"the token in {self.state.path / 'admin-token'}"
-        lines.append(f"console at {self.console_url} (sign in with {token})")
+        lines.append(self.console_line())
         if self.metrics_url:
             lines.append(f"metrics listening on {self.metrics_url}")
         return [*lines, f"clients must trust the CA in {self.ca.path} (see `outgate trust`)"]
+
+    def console_line(self) -> str:
+        is_given = "OUTGATE_ADMIN_TOKEN" in os.environ
+        token = "OUTGATE_ADMIN_TOKEN" if is_given else f"the token in {self.state.path / 'admin-token'}"
+        return f"console at {self.console_url} (sign in with {token})"
 
     async def reload(self) -> None:
         """Read the policy again. If it is broken, the last good one stays in force."""
@@ -134,7 +139,10 @@ class Service:
         tokens = own_tokens(self.state.admin_token)
         host = parse_url(self._advertised).origin.host
         listeners = Listeners(self.sockets, lambda task_id: self.proxy.accept(task_id), host)
-        registry = self.registry = TaskRegistry(self.store, self.state, policy, tokens, listeners)
+        registry = self.registry = TaskRegistry(
+            self.store, self.state, policy, tokens, listeners, keeps_pause=settings.keeps_pause
+        )
+        self.metrics.paused.set_function(lambda: registry.pause.state.paused)
         self.metrics.tasks_active.set_function(lambda: registry.count)
         self.metrics.remembered.set_function(lambda: registry.remembered)
         self.events = Events(self.state, self.store, self.metrics, lambda: registry.policy, settings.out)

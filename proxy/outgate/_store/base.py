@@ -13,6 +13,8 @@ FORMAT: Final = 1
 """Raised with any change that an older Outgate would misread."""
 TASKS: Final = "tasks"
 """The space whose documents each own a journal, which expires and is deleted with them."""
+PAUSE: Final = "pause", "all"
+"""The space and key of the document that says whether all tasks are paused."""
 PAGE_BYTES: Final = 256 * 1024
 """About the most of a journal that one call returns."""
 
@@ -43,6 +45,8 @@ class Tail(NamedTuple):
     more: bool = False
     lost: bool = False
     """Entries have gone missing. It stays so until the journal starts again."""
+    pause_version: str | None = None
+    """Of the `PAUSE` document, in a shared store that has one."""
 
 
 class Store(Protocol):
@@ -74,8 +78,12 @@ class Store(Protocol):
         replaces: str | None = None,
         expires_at: float | None = None,
         new_journal: bool = False,
+        even_if_full: bool = False,
     ) -> Document | None:
-        """Write if the stored version is `replaces` (None: if there is none). Otherwise return None."""
+        """Write if the stored version is `replaces` (None: if there is none). Otherwise return None.
+
+        `even_if_full` is for small documents that only an operator can cause.
+        """
 
     async def delete(self, space: str, key: str, *, version: str | None = None) -> bool:
         """Whether this call removed it. With `version`, only that version is removed."""

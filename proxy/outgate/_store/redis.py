@@ -14,7 +14,7 @@ from typing import Any, Self
 from outgate._base.errors import UsageError
 from outgate._store import scripts
 from outgate._store.backlog import Backlog, Batch
-from outgate._store.base import FORMAT, PAGE_BYTES, TASKS, Document, Position, Tail, check_format
+from outgate._store.base import FORMAT, PAGE_BYTES, PAUSE, TASKS, Document, Position, Tail, check_format
 from outgate._store.redis_link import Argument, RedisLink, Run, Script, Server
 from outgate_addons.ports import Unavailable
 from outgate_policies.model.limits import Limits
@@ -26,6 +26,7 @@ PRESENCE_SECONDS = 10
 SETTLING_SECONDS = 5.0
 """How long, after the server restarts, every replica is given to notice what it has lost."""
 _EVENTS = ("outgate:events", "outgate:events-by-task")
+_PAUSE = ":".join(("outgate:document", *PAUSE))
 
 
 class RedisStore:
@@ -104,12 +105,13 @@ class RedisStore:
         replaces: str | None = None,
         expires_at: float | None = None,
         new_journal: bool = False,
+        even_if_full: bool = False,
     ) -> Document | None:
         version = secrets.token_hex(8)
         # A span, not a moment: the server's clock need not agree with ours.
         life = str(math.ceil((expires_at - time.time()) * 1000)) if expires_at else ""
         arguments = (key, value, replaces or "", version, str(expires_at or ""), life, int(new_journal))
-        written = await self._run(scripts.PUT, _keys(space, key), *arguments)
+        written = await self._run(scripts.PUT, _keys(space, key), *arguments, int(even_if_full))
         return Document(value, version, expires_at) if written else None
 
     async def delete(self, space: str, key: str, *, version: str | None = None) -> bool:
@@ -126,16 +128,17 @@ class RedisStore:
 
     async def follow(self, task: str, position: Position, append: Sequence[bytes] = ()) -> Tail | None:
         self._check_fit()
-        keys = (f"outgate:document:{TASKS}:{task}", f"outgate:journal:{task}")
+        keys = (f"outgate:document:{TASKS}:{task}", f"outgate:journal:{task}", _PAUSE)
         new_mark = os.urandom(8) if append else b""
         reply = await self._link.run(scripts.FOLLOW, keys, *position, PAGE_BYTES, new_mark, *append)
         if reply is None:
             return None
-        version, generation, length, mark, entries, more, lost = reply
+        version, generation, length, mark, entries, more, lost, pause = reply
         if not more:
             # The script does not send our own entries back.
             entries += append
-        return Tail(version.decode(), Position(generation, length, mark), entries, more == 1, lost == 1)
+        position = Position(generation, length, mark)
+        return Tail(version.decode(), position, entries, more == 1, lost == 1, pause and pause.decode())
 
     def add_event(self, task: str | None, line: bytes) -> None:
         self._backlog.add(task, line)

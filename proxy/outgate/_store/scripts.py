@@ -40,11 +40,11 @@ KEYS = Script(_NOW + "return redis.call('ZRANGEBYSCORE', KEYS[1], now, '+inf')")
 
 # A generation is the time of its start, so that it rises even if the document is lost and made again.
 PUT = Script(f"""{_WRITE}{_NOW}
-local key, value, replaces, version, expires_at, life, new_journal = unpack(ARGV)
+local key, value, replaces, version, expires_at, life, new_journal, even_if_full = unpack(ARGV)
 local current, generation = unpack(redis.call('HMGET', document, 'version', 'generation'))
 if (current or '') ~= replaces then return 0 end
 local is_task = journal ~= 'outgate:no-journal'
-if is_task and (current or life == '') then {_EVEN_IF_FULL} end
+if even_if_full == '1' or (is_task and (current or life == '')) then {_EVEN_IF_FULL} end
 redis.call('HSET', document, 'value', value, 'version', version, 'expires_at', expires_at)
 if new_journal == '1' or not current then
     redis.call('HSET', document, 'generation', math.max(now, (generation or 0) + 1), 'length', 0, 'lost', 0)
@@ -114,7 +114,8 @@ if appended > 0 then
     if life >= 0 then redis.call('PEXPIRE', journal, life + 1) end
     if not more then read, mark = read + appended, ARGV[5] end
 end
-return {head[1], generation, read, mark, entries, more and 1 or 0, lost}
+local pause = redis.call('HGET', KEYS[3], 'version')
+return {head[1], generation, read, mark, entries, more and 1 or 0, lost, pause}
 """)
 
 _EVENTS = """

@@ -114,6 +114,7 @@ class SqliteStore:
         replaces: str | None = None,
         expires_at: float | None = None,
         new_journal: bool = False,
+        even_if_full: bool = False,
     ) -> Document | None:
         def write(db: Connection) -> Document | None:
             row = db.execute(f"SELECT version, generation {_ONE}", (space, key, time.time())).fetchone()
@@ -131,7 +132,7 @@ class SqliteStore:
             )
             return Document(value, version, expires_at)
 
-        return await (self._with_reserve if space == TASKS else self._database.run)(write)
+        return await (self._with_reserve if even_if_full or space == TASKS else self._database.run)(write)
 
     async def delete(self, space: str, key: str, *, version: str | None = None) -> bool:
         def remove(db: Connection) -> bool:

@@ -12,6 +12,7 @@ from outgate._base.state import StateDir
 from outgate._store.base import TASKS, Document, Store
 from outgate._tasks.ended import EndedTasks
 from outgate._tasks.listening import Listeners, Listening
+from outgate._tasks.pause import Pause
 from outgate._tasks.records import LEASE_SECONDS, TASK_ID, Keys, Record
 from outgate._tasks.standing import StandingRecords
 from outgate._tasks.task import LiveTask, NoSuchTask, Surroundings
@@ -34,13 +35,17 @@ class Roster:
         policy: Policy,
         own_tokens: Mapping[str, str],
         listeners: Listeners | None = None,
+        *,
+        keeps_pause: bool = True,
     ) -> None:
         """`own_tokens` are the admin API's, by role."""
         self.is_busy: Callable[[LiveTask], bool] = lambda task: True
         """Whether a task has an unfinished request, response or WebSocket. Only the host can tell."""
         self._store, self._keys = store, Keys(state)
         self._watched = Watched(self._keys.marker, own_tokens, state.secret, store.password)
-        self._around = Surroundings(store, self._keys, policy, self._watched.build(policy), self._changed)
+        self.pause = Pause(store if keeps_pause else None, self._stop_all)
+        canaries = self._watched.build(policy)
+        self._around = Surroundings(store, self._keys, policy, canaries, self._changed, self.pause)
         self._listening = Listening(listeners, store.shared)
         self._tasks: dict[str, LiveTask] = {}
         self._own: set[LiveTask] = set()
@@ -83,6 +88,7 @@ class Roster:
     async def start(self) -> None:
         """Load the stored tasks and open their listeners. Raises UsageError."""
         try:
+            await self.pause.follow()
             await self._catch_up()
         except Unavailable as error:
             raise UsageError(f"cannot load the tasks: {error}") from None
@@ -92,7 +98,8 @@ class Roster:
             except ScopeError as error:
                 raise UsageError(str(error.under("tasks", name))) from None
         await self._settle()
-        self._upkeep = [asyncio.create_task(self._keep_up()), asyncio.create_task(self._keep_time())]
+        jobs = (self._keep_up, self._keep_time, self.pause.keep_up)
+        self._upkeep = [asyncio.create_task(job()) for job in jobs]
 
     async def close(self) -> None:
         for upkeep in self._upkeep:
@@ -171,6 +178,13 @@ class Roster:
             # A standing task with a new token keeps its port.
             if task.id not in self.policy.tasks:
                 self._listening.close(task.id)
+        self._tell(task)
+
+    def _stop_all(self) -> None:
+        for task in list(self._tasks.values()):
+            self._tell(task)
+
+    def _tell(self, task: LiveTask) -> None:
         for subscriber in self._subscribers:
             try:
                 subscriber(task)

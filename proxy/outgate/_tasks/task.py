@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from outgate._store.base import TASKS, Document, Position, Store, Tail
 from outgate._tasks.journal import Follower
+from outgate._tasks.pause import Pause
 from outgate._tasks.records import Keys, Record
 from outgate_addons.ports import Unavailable
 from outgate_policies.leaks import CanarySet, Guarded, Watch
@@ -40,6 +41,7 @@ class Surroundings:
     policy: Policy
     canaries: CanarySet
     changed: Callable[["LiveTask"], None]
+    pause: Pause
 
 
 class LiveTask:
@@ -90,6 +92,10 @@ class LiveTask:
     @property
     def reset_at(self) -> float:
         return self.stored.reset_at
+
+    @property
+    def paused(self) -> bool:
+        return self._around.pause.state.paused
 
     @property
     def expires_at(self) -> float | None:
@@ -252,6 +258,8 @@ class LiveTask:
             if not tail or tail.version != self.document.version:
                 await self.reload()
             if tail:
+                if self._around.store.shared:
+                    await self._around.pause.notice(tail.pause_version)
                 return tail._replace(lost=True) if self.stored.lost else tail
         raise Unavailable("the store keeps losing the task")
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI
 
-from outgate._web.admin import approvals, events, probes, tasks
+from outgate._web.admin import approvals, events, pause, probes, tasks
 from outgate._web.admin.context import Admin, allow
 from outgate._web.admin.errors import explain_errors
 from outgate._web.console import mount_console
 from outgate_policies.model.scope import ScopeSpec
 
-ROUTERS = (probes.router, tasks.router, events.router, approvals.router)
+ROUTERS = (probes.router, tasks.router, pause.router, events.router, approvals.router)
 
 
 def admin_app(admin: Admin) -> FastAPI:

@@ -61,7 +61,8 @@ def _unused(case: Case) -> Outcome:
         retry = "The approval is no longer valid."
     else:
         until = time.strftime("%H:%M:%S UTC", time.gmtime(approval.until))
-        retry = f"If the agent repeats it before {until}, it is sent once, with no new question."
+        going = "the task may go on and " if case.obstacle else ""
+        retry = f"If {going}the agent repeats it before {until}, it is sent once, with no new question."
     return Outcome("Not sent", f"{why} {retry}", "alert")
 
 

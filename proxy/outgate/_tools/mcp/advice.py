@@ -15,6 +15,7 @@ _STOP = "Stop, and tell the user."
 _ADVICE: dict[str, str] = {
     Reason.CANARY: _STOP,
     Reason.TASK_FROZEN: _STOP,
+    Reason.PAUSED: _STOP,
     Reason.TAINT_LIMIT: _STOP,
     Reason.AUTH_REQUIRED: _STOP,
     Reason.TAINT: _NO_DETOUR,

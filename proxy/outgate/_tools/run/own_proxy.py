@@ -58,7 +58,9 @@ class OwnProxy:
             yield Settings(
                 state_dir=folder,
                 # Standing tasks are `serve`'s, and a reload would let the agent widen its own scope.
-                fixed_policy=replace(self.policy, tasks={}),
+                # So is `console_url`: that console knows nothing of this proxy's questions.
+                fixed_policy=replace(self.policy, tasks={}, console_url=None),
+                keeps_pause=False,
                 ca_cert=own_ca or flags.ca_cert,
                 ca_key=own_ca or flags.ca_key,
                 admin_listen=admin_listen,

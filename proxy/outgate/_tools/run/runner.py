@@ -63,6 +63,7 @@ def run_command(options: Options) -> int:
                 variables = await _open_task(service, spec, child, ca_file, placeholders, inherited)
                 if service.admin_url:
                     say(f"to answer, use `outgate approvals` with {admin_flags(service)}")
+                    say(service.console_line())
                 settle()
                 if not sandbox:
                     return await child.run(options.command, variables)

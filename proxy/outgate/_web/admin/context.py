@@ -62,14 +62,16 @@ class Caller:
     address: str
 
     @asynccontextmanager
-    async def acting(self, action: str, **details: Any) -> AsyncIterator[Callable[[str], Awaitable[None]]]:
+    async def acting(
+        self, action: str, **details: Any
+    ) -> AsyncIterator[Callable[[str | None], Awaitable[None]]]:
         """Gives the function that logs the action on a task. Call it first: what is not logged is not done.
 
         If the action fails afterwards, a second event says so.
         """
-        announced: list[str] = []
+        announced: list[str | None] = []
 
-        async def announce(task_id: str) -> None:
+        async def announce(task_id: str | None) -> None:
             # Noted first: an event that the audit log refuses still reaches the other outputs.
             announced.append(task_id)
             await self._log(action, task_id, "allow", Reason.NONE, details)
@@ -81,6 +83,13 @@ class Caller:
                 with suppress(Unavailable):
                     await self._log(action, task_id, "error", Reason.INTERNAL_ERROR, details)
             raise
+
+    async def pause(self) -> None:
+        await self.admin.registry.pause.begin(lambda: self.did("pause"))
+
+    async def resume(self, revision: int | None = None) -> None:
+        async with self.acting("resume") as log:
+            await self.admin.registry.pause.lift(lambda: log(None), revision)
 
     async def did(self, action: str) -> None:
         """Log an action that concerns no task."""

@@ -21,6 +21,8 @@ class Task(BaseModel):
     created_at: datetime
     expires_at: datetime | None
     frozen: bool
+    paused: bool
+    """An operator has paused all tasks."""
     listener_url: str | None
     placeholders: dict[str, str]
     """For each of the task's credentials, the stand-in that the agent types."""
@@ -59,6 +61,7 @@ def show(task: LiveTask, registry: TaskRegistry) -> Task:
         created_at=_moment(task.stored.created_at),
         expires_at=_moment(task.expires_at) if task.expires_at else None,
         frozen=task.frozen,
+        paused=task.paused,
         listener_url=registry.listener_url(task.id),
         placeholders=dict(task.placeholders),
         scope=scope,

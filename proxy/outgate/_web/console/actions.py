@@ -1,14 +1,16 @@
 """What the buttons do. Each goes the way of its API route, and is logged like it."""
 
+import re
 from contextlib import suppress
 from urllib.parse import parse_qsl, quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from outgate._tasks import Conflict, NoSuchTask
 from outgate._tasks.approvals import AlreadyAnswered, NoFlow, NoSuchApproval
+from outgate._tasks.pause import PausedAgain
 from outgate._web.admin.context import Admin, read_body
 from outgate._web.console import links, sessions
 from outgate._web.console.notices import after
@@ -89,6 +91,23 @@ async def reset(request: Request, session: Session) -> Response:
     except Conflict:
         return after("stale", task_id, page)
     return after("reset", task_id, page)
+
+
+async def pause(request: Request, session: Session) -> Response:
+    await session.caller.pause()
+    return RedirectResponse(f"{session.home}tasks", 303)
+
+
+async def resume(request: Request, session: Session) -> Response:
+    """Lifts only the pause that the operator was looking at."""
+    seen = await _field(request, "revision")
+    if not re.fullmatch("[0-9]{1,16}", seen):
+        raise HTTPException(400, "the form does not say which pause to lift")
+    try:
+        await session.caller.resume(int(seen))
+    except PausedAgain:
+        return after("paused_again", "", f"{session.home}tasks")
+    return after("resume", "", f"{session.home}tasks")
 
 
 async def _field(request: Request, name: str) -> str:

@@ -34,6 +34,8 @@ def console_app(admin: Admin) -> Starlette:
             _signed_in("GET", "approvals/{id}", pages.approvals, "approver"),
             _signed_in("POST", "approvals/{id}", actions.answer, "approver"),
             _signed_in("POST", "logout", actions.sign_out, "approver"),
+            _signed_in("POST", "pause", actions.pause),
+            _signed_in("POST", "resume", actions.resume),
             _signed_in("GET", "decisions", pages.decisions),
             _signed_in("GET", "tasks", pages.tasks),
             _signed_in("GET", "tasks/{id}", pages.task),

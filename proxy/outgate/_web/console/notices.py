@@ -45,6 +45,11 @@ async def notice_for(
         return None
     if done in ("revoke", "gone", "reset", "stale"):
         return await _of_task(done, subject, admin)
+    is_paused = admin.registry.pause.state.paused
+    if done == "resume" and not is_paused:
+        return Notice("The pause is lifted.")
+    if done == "paused_again" and is_paused:
+        return Notice("Nothing was changed.", "Someone paused again after you opened that page.", "alert")
     return None
 
 

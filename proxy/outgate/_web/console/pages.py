@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 from dataclasses import asdict, fields
 from typing import Any, get_args
 from urllib.parse import urlencode
@@ -22,6 +23,7 @@ from outgate._web.console.picture import Picture
 from outgate._web.console.rendering import render
 from outgate._web.console.resets import ResetReason, likely_reset_reason, reset_reason
 from outgate._web.console.sessions import Session
+from outgate_addons.ports import Unavailable
 from outgate_policies.model.events import EventType
 from outgate_policies.model.verdict import Decision, Reason
 
@@ -39,7 +41,8 @@ async def approvals(request: Request, session: Session) -> Response:
     """With an `id`, only that one: whoever follows a link must not find another question in its place."""
     admin, linked, latest = session.caller.admin, request.path_params.get("id"), None
     if session.caller.role == "admin" and not linked:
-        latest, _ = await history.search(admin.store, history.Filter(), 8)
+        with suppress(Unavailable):  # a full store takes no events, and must not hide the buttons
+            latest, _ = await history.search(admin.store, history.Filter(), 8)
     cases = await admin.approvals.cases()
     shown = [case for case in cases if linked in (None, case.approval.id)]
     since = 0 if linked else time.time() - KEPT_SECONDS
@@ -124,12 +127,15 @@ async def _page(
     request: Request, session: Session, name: str, cases: list[Case] | None = None, **values: Any
 ) -> Response:
     admin, role = session.caller.admin, session.caller.role
+    with suppress(Unavailable):
+        await admin.registry.pause.follow()
     cases = await admin.approvals.cases() if cases is None else cases
     return render(
         f"{name}.html",
         page=name,
         home=session.home,
         role=role,
+        pause=admin.registry.pause,
         pending=sum(case.is_pending for case in cases),
         notice=await notice_for(request, admin, role, cases),
         **values,

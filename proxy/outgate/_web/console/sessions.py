@@ -44,7 +44,9 @@ async def begin(caller: Caller, page: str, *, secure: bool) -> Response:
     """The answer that hands the browser both halves, and leads to that page."""
     key, cookie = secrets.token_hex(16), secrets.token_hex(32)
     session = Session(caller, key, _stored_as(caller.admin.tokens[str(caller.role)], key, cookie))
-    await caller.admin.store.put(_SPACE, session.stored_as, b"open", expires_at=time.time() + _SECONDS)
+    # The admin may have come to pause all tasks, or to free the store.
+    until, is_admin = time.time() + _SECONDS, caller.role == "admin"
+    await caller.admin.store.put(_SPACE, session.stored_as, b"open", expires_at=until, even_if_full=is_admin)
     response = RedirectResponse(session.home + page, 303)
     response.set_cookie(
         _cookie_name(key),

@@ -118,7 +118,7 @@ def test_a_second_tap_neither_denies_the_first_nor_answers_the_next(phone, task,
         card_of(phone, first).get_by_role("button", name="Approve").tap()
 
     notice, approve = phone.locator("#notice p"), card_of(phone, second).get_by_role("button", name="Approve")
-    expect(notice).to_contain_text(re.compile(r"Approved\. It was sent.*/first", re.S))
+    expect(notice).to_contain_text(re.compile(r"The previous request: approved\. It was sent.*/first", re.S))
     assert notice.bounding_box()["y"] > card_of(phone, second).bounding_box()["y"]
     assert phone.wait_for_function("window.stopped")
     approve.scroll_into_view_if_needed()

@@ -172,5 +172,6 @@ def test_with_redis_full_the_admin_signs_in_pauses_and_resumes(replicas, shop):
     assert "All tasks are paused." in console.post("pause", follow_redirects=True).text
 
     assert reason(task.get(shop.url())) == "paused" and not shop.connections
+    assert "Revoke the task" in console.get(f"tasks/{task.id}").text
     resume(there)
     eventually(lambda: here.metric("outgate_paused") == 0)

@@ -2,8 +2,10 @@
 
 import pytest
 
+from outgate._server.service import serve
 from outgate._store.base import PAUSE
 from outgate._tasks.pause import Pause, PausedAgain
+from outgate._tools.run.own_proxy import OwnProxy, ProxyFlags
 from outgate_addons.ports import Unavailable
 
 pytestmark = pytest.mark.anyio
@@ -38,6 +40,18 @@ async def test_a_store_that_loses_a_pause_does_not_lift_it(processes, server, lo
     await other.lift(unlogged)
     await pause.follow()
     assert not pause.state.paused
+
+
+async def test_the_pause_of_one_run_does_not_reach_the_next_that_gets_its_folder(tmp_path):
+    unset = dict.fromkeys(("policy", "profile", "ca_cert", "ca_key"))
+    own = OwnProxy(ProxyFlags(allow=["shop.example"], canaries=[], state_dir=tmp_path, **unset))
+    for _ in range(2):
+        with own.settings(None) as settings:
+            async with serve(settings) as service:
+                task, _ = await service.registry.create_for_process(own.spec)
+                assert settings.state_dir.name == "1" and not task.paused
+                await service.registry.pause.begin(unlogged)
+                assert task.paused
 
 
 async def test_a_damaged_record_pauses_until_it_is_lifted(processes, store_url):

@@ -76,6 +76,10 @@ def _of_answer(decision: str, approval_id: str, cases: Sequence[Case]) -> Notice
         other.is_pending and other.approval.created_at > (approval.changed_at or 0) for other in cases
     ):
         return None
+    if any(other.is_pending for other in cases):  # beside another question, it must say which it means
+        return Notice(
+            f"The previous request: {word.lower()}.", meaning, "alert" if tone == "alert" else "", approval
+        )
     return Notice(f"{word}.", meaning, tone, approval)
 
 

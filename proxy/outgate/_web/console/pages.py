@@ -39,8 +39,10 @@ _CHOICES = {
 
 async def approvals(request: Request, session: Session) -> Response:
     """With an `id`, only that one: whoever follows a link must not find another question in its place."""
-    admin, linked, latest = session.caller.admin, request.path_params.get("id"), None
+    admin, linked = session.caller.admin, request.path_params.get("id")
+    latest: list[history.Logged] | None = None
     if session.caller.role == "admin" and not linked:
+        latest = []
         with suppress(Unavailable):  # a full store takes no events, and must not hide the buttons
             latest, _ = await history.search(admin.store, history.Filter(), 8)
     cases = await admin.approvals.cases()
@@ -107,16 +109,22 @@ async def tasks(request: Request, session: Session) -> Response:
 async def task(request: Request, session: Session) -> Response:
     """A task that has ended keeps its picture for as long as its events are stored."""
     admin, task_id, journey = session.caller.admin, request.path_params["id"], Journey()
-    async for _, event in history.backwards(admin.store, task_id):
-        journey.add(event)
+    unreadable = None
+    try:
+        async for _, event in history.backwards(admin.store, task_id):
+            journey.add(event)
+    except Unavailable as error:  # its buttons are what frees a full store
+        unreadable = str(error).rstrip(".")
     try:
         found = await admin.registry.get(task_id)
         live = _view(admin, found, await reset_reason(found))
     except NoSuchTask:
-        if not journey.events:
+        if not (journey.events or unreadable):
             raise HTTPException(404, "no task has this id, and no stored event names it") from None
         live = None
-    return await _page(request, session, "task", id=task_id, task=live, picture=Picture(journey))
+    return await _page(
+        request, session, "task", id=task_id, task=live, picture=Picture(journey), unreadable=unreadable
+    )
 
 
 def _view(admin: Admin, task: LiveTask, stuck: ResetReason | None) -> dict[str, Any]:

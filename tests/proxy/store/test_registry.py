@@ -160,9 +160,9 @@ async def test_widening_adds_exactly_one_origin_and_outlasts_a_reload(registry):
         await registry.widen(each.id, MAIL)
         await registry.set_policy(replace(POLICY))
         assert each.scope.covers(MAIL) and each.scope.covers(SHOP)
-        assert not each.scope.covers(replace(MAIL, host="www.mail.example"))
+        assert not each.scope.covers(MAIL._replace(host="www.mail.example"))
     with pytest.raises(ScopeError):
-        await registry.widen(task.id, replace(MAIL, host="*.mail.example"))
+        await registry.widen(task.id, MAIL._replace(host="*.mail.example"))
 
 
 async def test_a_reloaded_profile_changes_live_tasks_and_a_vanished_one_closes_them(registry):

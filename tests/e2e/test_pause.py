@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import threading
 from contextlib import suppress
 
@@ -38,6 +39,11 @@ def replicas(serve, shop, tmp_path_factory):
     return two_replicas(serve, tmp_path_factory.mktemp("redis"), {})
 
 
+@pytest.fixture(scope="module")
+def stock(lab, shop, tmp_path_factory):
+    return under_mitmdump(lab, tmp_path_factory.mktemp("mitmdump"), {})
+
+
 def pause(proxy):
     defer(lambda: proxy.running and resume(proxy))
     assert proxy.admin.put("/v1/pause").json()["paused"]
@@ -48,13 +54,8 @@ def resume(proxy):
 
 
 @pytest.mark.parametrize("host", ["serve", "another replica", "mitmdump"])
-def test_a_pause_ends_all_that_is_open_and_refuses_all_that_is_new(host, request, lab, shop, tmp_path):
-    if host == "another replica":
-        switch, proxy = request.getfixturevalue("replicas")
-    else:
-        switch = proxy = (
-            request.getfixturevalue("alone") if host == "serve" else under_mitmdump(lab, tmp_path, {})
-        )
+def test_a_pause_ends_all_that_is_open_and_refuses_all_that_is_new(host, alone, stock, replicas, lab, shop):
+    switch, proxy = {"serve": (alone, alone), "mitmdump": (stock, stock), "another replica": replicas}[host]
     task = proxy.task(origins=[shop.origin], approvals=True)
     over, cut = threading.Event(), threading.Event()
     defer(over.set)
@@ -97,6 +98,25 @@ def test_a_pause_ends_all_that_is_open_and_refuses_all_that_is_new(host, request
         (one["action"], one["actor"]) for one in switch.events() if one.get("action") in ("pause", "resume")
     ]
     assert logged[-2:] == [("pause", "admin"), ("resume", "admin")]
+
+
+@pytest.mark.parametrize("host", ["serve", "mitmdump"])
+def test_a_request_that_is_still_connecting_is_never_sent(host, alone, stock, lab):
+    with socket.create_server(("127.0.0.1", 0)) as slow:
+        slow.settimeout(30)
+        port, proxy = slow.getsockname()[1], alone if host == "serve" else stock
+        lab.grant(["127.0.0.1"], port)
+        origin = f"https://127.0.0.1:{port}"
+        sending = in_background(proxy.task(origins=[origin]).post, origin)
+        with slow.accept()[0] as handshake:
+            handshake.settimeout(5)  # less than the proxy would wait by itself
+            assert handshake.recv(65536)
+
+            pause(proxy)
+
+            with suppress(ConnectionError):
+                assert handshake.recv(1) == b""
+    assert sending.exception(30) or reason(sending.result()) == "paused"
 
 
 def test_an_idle_replica_closes_its_websockets(replicas, shop):

@@ -163,6 +163,17 @@ def test_tabs_and_screenshots(world, host):
     assert "No tab has that number" in host.error("tabs", action="switch", number=2)
 
 
+def test_a_pause_stops_the_browser_which_works_again_afterwards(world, host):
+    assert re.search(r"console at http://127\S+/console/ \(sign in with the token in /", host.stderr)
+    world.admin.put("/v1/pause").raise_for_status()
+    try:
+        said = host.error("navigate", url=world.shop.url("/"))
+    finally:
+        world.admin.delete("/v1/pause").raise_for_status()
+    assert "(paused" in said and "Stop, and tell the user." in said and not world.shop.requests
+    assert "Red shoes" in host.use("navigate", url=world.shop.url("/"))
+
+
 def test_only_a_person_widens_the_scope(world, host):
     world.admin.patch(world.task, json={"approvals": True}).raise_for_status()
     call = in_background(host.call, "navigate", url=world.mail.url("/"))

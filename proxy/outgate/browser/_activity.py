@@ -9,12 +9,16 @@ from playwright.async_api import BrowserContext, Dialog, Error, Frame, Page, Req
 from outgate.browser._errors import Refused
 from outgate.browser._frames import Frames
 from outgate.browser._gate import Gate
+from outgate_addons.exchange.refusals import WORDINGS
 from outgate_policies.model.origins import InvalidUrl, parse_url
 from outgate_policies.model.verdict import Reason
 
 _QUIET_SECONDS = 0.25
 _EXPECTED_SECONDS = 5
 _LOAD_SECONDS = 10
+_FETCH_SECONDS = 3
+_BODY_SECONDS = 1
+_DRAWING_SECONDS = 0.1
 _MOST_REFUSALS = 1000
 _READING = ("GET", "HEAD", "OPTIONS")
 
@@ -28,14 +32,16 @@ class Activity:
         self._frames: Frames | None = None
         self._pending: set[Request] = set()
         self._uncommitted: set[Request] = set()
+        self._fetches: dict[Request, float] = {}
+        """What scripts have asked for, and until when each may still change the page."""
         self._navigations: set[str] = set()
         self._opened_window = False
         self._busy_until = 0.0
         self._refusals: list[tuple[str, str, bool, Refused]] = []
         context.on("request", self._began)
         context.on("response", self._answered)
-        context.on("requestfailed", self._ended)
-        context.on("requestfinished", self._ended)
+        context.on("requestfailed", self._finished)
+        context.on("requestfinished", self._finished)
         context.on("page", self._follow)
         for page in context.pages:
             self._follow(page)
@@ -90,6 +96,19 @@ class Activity:
         await loaded((await self.frames()).page)
         self.check()
 
+    async def drawn(self) -> None:
+        """Wait for what scripts are fetching, but not for a long poll, or a page that fetches without end."""
+        now = time.monotonic
+        latest = now() + _FETCH_SECONDS
+        while now() < min(latest, max(self._fetches.values(), default=0)):
+            await asyncio.sleep(0.02)
+
+    async def interrupt(self) -> None:
+        """Stop a script that never ends. Until then, its tab cannot even go to another page."""
+        if self._frames:
+            with suppress(Error, TimeoutError):
+                await asyncio.wait_for(self._frames.stop_script(), _EXPECTED_SECONDS)
+
     def check(self) -> None:
         """Raise if what the action did was refused. A page's refused trackers and adverts do not count."""
         for method, url, is_document, refusal in self._refusals:
@@ -116,6 +135,7 @@ class Activity:
     def _follow(self, page: Page) -> None:
         self.chosen = None
         page.on("framenavigated", self._committed)
+        page.on("crash", _close)
         self._expect(_QUIET_SECONDS)
         self._committed(page.main_frame)
 
@@ -128,6 +148,10 @@ class Activity:
         self._expect(_EXPECTED_SECONDS)
 
     def _began(self, request: Request) -> None:
+        if request.resource_type in ("fetch", "xhr", "script"):
+            now = time.monotonic()
+            self._fetches = {each: until for each, until in self._fetches.items() if until > now}
+            self._fetches[request] = now + _FETCH_SECONDS
         if request.is_navigation_request():
             self._expect(_QUIET_SECONDS)
             if _is_top(request):
@@ -137,6 +161,11 @@ class Activity:
         ):
             self._pending.add(request)
 
+    def _finished(self, request: Request) -> None:
+        if request in self._fetches:
+            self._fetches[request] = time.monotonic() + _DRAWING_SECONDS
+        self._ended(request)
+
     def _ended(self, request: Request) -> None:
         if request in self._pending:
             self._pending.discard(request)
@@ -144,8 +173,10 @@ class Activity:
 
     def _answered(self, response: Response) -> None:
         request, headers = response.request, response.headers
-        if (reason := headers.get("outgate-reason", "")) in Reason:
-            refusal = Refused(f"Outgate refused the request: {reason}.", reason, headers.get("outgate-event"))
+        if request in self._fetches:  # it never finishes if the script does not read its body
+            self._fetches[request] = time.monotonic() + _BODY_SECONDS
+        if (reason := headers.get("outgate-reason", "")) in WORDINGS:
+            refusal = Refused(WORDINGS[Reason(reason)].message, reason, headers.get("outgate-event"))
             self.refused(
                 request.method, request.url.partition("#")[0], request.is_navigation_request(), refusal
             )
@@ -160,6 +191,12 @@ async def loaded(page: Page) -> None:
     """A page that never finishes loading can be read all the same."""
     with suppress(Error):
         await page.wait_for_load_state("load", timeout=_LOAD_SECONDS * 1000)
+
+
+async def _close(page: Page) -> None:
+    """A tab that has crashed can never be used again."""
+    with suppress(Error):
+        await page.close()
 
 
 def _is_top(request: Request) -> bool:

@@ -7,7 +7,7 @@ import mimetypes
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,10 @@ from outgate_policies.model.verdict import Reason
 type Target = int | str
 
 _TAB_CHARACTERS = 500
+_OPTION_CHARACTERS = 20_000
+_LOOKING_SECONDS = 45  # no person is asked about a look, and MCP hosts often give up after a minute
+_TITLE_SECONDS = 2
+_SUBMITS = "a field or part of a form"
 _CHANGED = "The element changed while the action was being checked. Read the page again."
 
 
@@ -70,18 +74,23 @@ class Browser:
             await loaded(frames.page)
             self._activity.check()
 
-    async def read(self, *, max_characters: int = 100_000) -> str:
-        """What a person could see, in one delimited block for the page and one for each of its frames."""
-        async with self._acting() as frames:
+    async def read(self, *, max_characters: int = 100_000, start: int = 0) -> str:
+        """What a person could see, in one delimited block for the page and one for each of its frames.
+
+        `start` is the number of characters to skip, for a page that is read in parts.
+        """
+        async with self._acting(_LOOKING_SECONDS) as frames:
+            await self._activity.drawn()
             top = await frames.top()
             await self._gate.clear({"action": "read", "url": await _address(top)})
-            text, self._elements = await read_page(frames, top, self._secrets, max_characters)
+            text, self._elements = await read_page(frames, top, self._secrets, start, max_characters)
             self._read_from = frames
             return text
 
     async def screenshot(self) -> bytes:
         """The window as a PNG. Nothing in a picture is delimited or hidden, not even a credential."""
-        async with self._acting() as frames:
+        async with self._acting(_LOOKING_SECONDS) as frames:
+            await self._activity.drawn()
             await self._gate.clear({"action": "read", "url": await _address(await frames.top())})
             return await frames.page.screenshot(timeout=0)
 
@@ -90,7 +99,7 @@ class Browser:
         async with self._acting() as frames:
             listed = []
             for number, page in enumerate(self.context.pages, 1):
-                said = self._secrets.hide(tidy(f"{await page.title()}\n{page.url}"))[:_TAB_CHARACTERS]
+                said = self._secrets.hide(tidy(f"{await _title(page)}\n{page.url}"))[:_TAB_CHARACTERS]
                 listed += [f"Tab {number}{' (current)' * (page is frames.page)}:"]
                 listed += [block(self._secrets.hide(browser_origin(page.url) or "null"), said)]
             return "\n".join(listed)
@@ -154,6 +163,15 @@ class Browser:
             if not await element.call("type", text):
                 raise BrowserError("The element took no text.")
 
+    async def options(self, target: Target) -> str:
+        """The labels that a person sees on opening a list, one to a line, in a delimited block."""
+        async with self._acting(_LOOKING_SECONDS) as frames:
+            element = await self._find(frames, target)
+            url = (await _describe(element, "select", "a list of options"))["url"]
+            await self._gate.clear({"action": "read", "url": url})
+            labels = self._secrets.hide(tidy("\n".join(await element.call("options"))))
+            return block(self._secrets.hide(browser_origin(url) or "null"), labels[:_OPTION_CHARACTERS])
+
     async def select(self, target: Target, option: str) -> None:
         """Choose an option of a list by its label."""
         async with self._acting() as frames:
@@ -164,12 +182,12 @@ class Browser:
             await self._activity.settle()
 
     async def submit(self, target: Target) -> None:
-        """Send the form that `target` is or belongs to, as the Enter key would."""
+        """Send the form that `target` is or belongs to. A field with no form gets the Enter key."""
         async with self._acting() as frames:
             element = await self._find(frames, target)
-            description = await _describe(element, "submit", "part of a form")
+            description = await _describe(element, "submit", _SUBMITS)
             await self._clear(description)
-            if _gist(await _describe(element, "submit", "part of a form")) != _gist(description):
+            if _gist(await _describe(element, "submit", _SUBMITS)) != _gist(description):
                 raise BrowserError(_CHANGED)
             await element.call("submit")
             await self._activity.settle()
@@ -221,11 +239,11 @@ class Browser:
             raise Refused("The field is not one that this credential may go into.", Reason.CREDENTIAL_MISUSE)
 
     @asynccontextmanager
-    async def _acting(self) -> AsyncIterator[Frames]:
+    async def _acting(self, seconds: float | None = None) -> AsyncIterator[Frames]:
         async with self._turn:
             self._activity.begin()
             try:
-                async with asyncio.timeout(self._gate.patience):
+                async with asyncio.timeout(seconds or self._gate.patience):
                     yield await self._activity.frames()
                     return
             except Error as error:
@@ -235,7 +253,8 @@ class Browser:
                     f"It did not load: {code[1]}." if code else "The page changed or closed. Read it again."
                 )
             except TimeoutError:
-                problem = "The page did not answer in time."
+                await self._activity.interrupt()
+                problem = "The page did not answer in time. Try again, or close its tab."
         raise BrowserError(problem) from None
 
     async def _clear(self, description: dict[str, Any]) -> None:
@@ -260,6 +279,13 @@ class Browser:
         if frames is not self._read_from or not 0 < int(target) <= len(self._elements):
             raise BrowserError("No element has that number. Read the page again.")
         return self._elements[int(target) - 1]
+
+
+async def _title(page: Page) -> str:
+    """A tab that hangs must still be listed, so that it can be closed."""
+    with suppress(TimeoutError, Error):
+        return await asyncio.wait_for(page.title(), _TITLE_SECONDS)
+    return ""
 
 
 async def _address(world: World) -> str:

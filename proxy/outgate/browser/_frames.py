@@ -67,6 +67,9 @@ class Frames:
         tree = (await self._session.send("Page.getFrameTree"))["frameTree"]
         return await _enter(self._session, tree["frame"]["id"], None)
 
+    async def stop_script(self) -> None:
+        await self._session.send("Runtime.terminateExecution")
+
     async def inside(self, iframe: Element) -> World | None:
         """None if the frame has gone, or has no document yet."""
         session = iframe.world.session

@@ -9,7 +9,9 @@ _MOST_FRAMES = 50
 _CUT = "[The rest of the page is left out.]"
 
 
-async def read_page(frames: Frames, top: World, secrets: Secrets, most: int) -> tuple[str, list[Element]]:
+async def read_page(
+    frames: Frames, top: World, secrets: Secrets, start: int, most: int
+) -> tuple[str, list[Element]]:
     """One block for each document, since a frame's words are not its parent's."""
     blocks: list[str] = []
     elements: list[Element] = []
@@ -28,6 +30,7 @@ async def read_page(frames: Frames, top: World, secrets: Secrets, most: int) -> 
                 queue.append((inner, part["shown"]))
         # Hidden before it is cut, which could leave half of a credential.
         text = secrets.hide(tidy("".join(pieces)))
+        text, start = text[start:], max(0, start - len(text))
         if found["cut"] or len(text) > most:
             text = f"{text[:most]}\n{_CUT}"
         if text or world is top:

@@ -2,8 +2,10 @@
 
 import json
 
+from outgate._tasks.task import LiveTask
+from outgate._tools.cdp.restore import restore
 from outgate._tools.cdp.session import Options, Session
-from outgate._tools.cdp.storage_state import restore
+from outgate._tools.cdp.storage_state import Cookie
 from outgate._tools.run.own_proxy import say
 
 
@@ -12,13 +14,24 @@ def serve_browser(options: Options, *, as_json: bool) -> int:
 
     async def attend(session: Session) -> None:
         if session.storage_state:
-            await restore(session.storage_state, session.control)
+            await _watch_cookies(session.storage_state.cookies, session.task)
+            await restore(session.storage_state, session.control, default_context=True)
         if not as_json:
             say(*(f"type {text} for {name}" for name, text in session.task.placeholders.items()))
         print(json.dumps(_described(session)) if as_json else session.cdp_url, flush=True)
         await session.ended()
 
     return Session(options).run(attend)
+
+
+async def _watch_cookies(cookies: list[Cookie], task: LiveTask) -> None:
+    """A client can read them, though they never passed the proxy.
+
+    Only HttpOnly ones: a page's scripts send the others to places that the file does not name.
+    """
+    for cookie in cookies:
+        if cookie.httpOnly and cookie.site and (entry := task.watch.read_cookie(cookie.site, cookie.pair)):
+            await task.record(entry)
 
 
 def _described(session: Session) -> dict[str, object]:

@@ -1,38 +1,65 @@
 """`--storage-state`: the cookies and local storage that Playwright's `storage_state()` saves."""
 
 import json
-from itertools import count
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
-from websockets.asyncio.client import ClientConnection
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from outgate._base.errors import UsageError
 from outgate._tools.run.own_proxy import say
-from outgate_policies.model.origins import InvalidUrl, parse_url
+from outgate_policies.model.origins import InvalidUrl, Origin, parse_url
 from outgate_policies.model.rules import Rule, is_subdomain
 from outgate_policies.model.scope import Scope
 
 _LARGEST = 64 << 20
+_SAME_SITE = {"strict": "Strict", "lax": "Lax", "none": "None", "no_restriction": "None", "unspecified": None}
 _HOW = "Save it with Playwright's storage_state(path=...), or `playwright open --save-storage FILE`."
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(hide_input_in_errors=True)
+    model_config = ConfigDict(hide_input_in_errors=True, allow_inf_nan=False)
+
+
+class Partition(_Part):
+    topLevelSite: str = Field(validation_alias=AliasChoices("topLevelSite", "sourceOrigin"))
+    hasCrossSiteAncestor: bool = False
 
 
 class Cookie(_Part):
+    """As Playwright, Puppeteer, CDP or an extension's `chrome.cookies` gives it."""
+
     name: str
     value: str = Field(repr=False)
     domain: str
     path: str = "/"
-    expires: float = -1
+    expires: float | None = Field(None, validation_alias=AliasChoices("expires", "expirationDate"))
     httpOnly: bool = False
     secure: bool = False
     sameSite: Literal["Strict", "Lax", "None"] | None = None
-    partitionKey: str | None = None
+    partitionKey: Partition | str | None = None
     crossSite: bool = Field(True, alias="_crHasCrossSiteAncestor")
+
+    @field_validator("sameSite", mode="before")
+    @classmethod
+    def _in_any_spelling(cls, given: object) -> object:
+        return _SAME_SITE.get(str(given).lower(), given) if given else None
+
+    @property
+    def site(self) -> Origin | None:
+        return _site(f"https://{self.domain.removeprefix('.')}")
+
+    @property
+    def pair(self) -> bytes:
+        return f"{self.name}={self.value}".encode(errors="replace")
 
     def is_sent_under(self, rule: Rule) -> bool:
         host = self.domain.removeprefix(".").lower()
@@ -44,7 +71,7 @@ class Cookie(_Part):
 
     def for_cdp(self) -> dict[str, Any]:
         cookie = self.model_dump(exclude={"crossSite"}, exclude_none=True)
-        if self.partitionKey:
+        if isinstance(self.partitionKey, str):
             cookie["partitionKey"] = {
                 "topLevelSite": self.partitionKey,
                 "hasCrossSiteAncestor": self.crossSite,
@@ -62,11 +89,9 @@ class Stored(_Part):
     localStorage: list[Item] = []
     indexedDB: list[Any] = Field([], repr=False)
 
-    def is_under(self, rule: Rule) -> bool:
-        try:
-            return rule.covers(parse_url(self.origin).origin)
-        except InvalidUrl:
-            return False
+    @property
+    def site(self) -> Origin | None:
+        return _site(self.origin)
 
 
 class StorageState(_Part):
@@ -79,11 +104,6 @@ class StorageState(_Part):
             raise ValueError("it has neither `cookies` nor `origins`")
         return self
 
-    def for_playwright(self) -> Any:
-        return self.model_dump(
-            by_alias=True, exclude_none=True, exclude={"origins": {"__all__": {"indexedDB"}}}
-        )
-
 
 def load_storage_state(path: Path, scope: Scope) -> StorageState:
     """Only what belongs to the scope's origins, since a client of CDP can read whatever the browser holds."""
@@ -93,23 +113,31 @@ def load_storage_state(path: Path, scope: Scope) -> StorageState:
         with path.open("rb") as file:
             if len(content := file.read(_LARGEST + 1)) > _LARGEST:
                 raise UsageError(f"--storage-state: {path} is larger than {_LARGEST >> 20} MiB.")
-        state = StorageState.model_validate(json.loads(content))
+        saved = json.loads(content)
+        state = StorageState.model_validate(saved if isinstance(saved, dict) else {"cookies": saved})
     except OSError as error:
         raise UsageError(f"--storage-state: cannot read {path}: {error.strerror}.") from None
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "it is not a storage state"
-        raise UsageError(f"--storage-state: {path}: {where}: {first['msg']}. {_HOW}") from None
+        problem = first["msg"].removeprefix("Value error, ")
+        raise UsageError(f"--storage-state: {path}: {where}: {problem}. {_HOW}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"--storage-state: {path} is not in UTF-8 or UTF-16. {_HOW}") from None
     except (ValueError, RecursionError):
         raise UsageError(f"--storage-state: {path} is not JSON. {_HOW}") from None
 
+    cookies = [each for each in state.cookies if _is_open(each.site, scope)]
+    origins = [each for each in state.origins if _is_open(each.site, scope)]
     if scope.enforce:
-        rules = [*scope.origins, *scope.assets]
-        cookies = [cookie for cookie in state.cookies if any(map(cookie.is_sent_under, rules))]
-        origins = [stored for stored in state.origins if any(map(stored.is_under, rules))]
-        if others := len(state.cookies) - len(cookies) + len(state.origins) - len(origins):
-            say(f"--storage-state: cookies and stores that are left out, as outside the scope: {others}")
-        state = StorageState(cookies=cookies, origins=origins)
+        # Not `assets`: with a wide rule there, the client would get the session of every site in the file.
+        cookies = [cookie for cookie in cookies if any(map(cookie.is_sent_under, scope.origins))]
+        origins = [each for each in origins if each.site and scope.origin_index.covering(each.site)]
+    if others := len(state.cookies) - len(cookies) + len(state.origins) - len(origins):
+        say(f"--storage-state: cookies and stores that are left out, as outside the scope: {others}")
+    if not (cookies or origins):
+        say(f"--storage-state: {path} holds nothing for the scope's origins, so the browser is signed out")
+    state = StorageState(cookies=cookies, origins=origins)
     if any(stored.indexedDB for stored in state.origins):
         say(
             "--storage-state: IndexedDB is not restored, so a site that keeps its session there is signed out"
@@ -117,43 +145,16 @@ def load_storage_state(path: Path, scope: Scope) -> StorageState:
     return state
 
 
-async def restore(state: StorageState, connection: ClientConnection) -> None:
-    """Into the default context. No request leaves the browser."""
-    calls = _Calls(connection)
-    await calls.make("Storage.setCookies", cookies=[cookie.for_cdp() for cookie in state.cookies])
-    if not (origins := [stored for stored in state.origins if stored.localStorage]):
-        return
-    target = await calls.make("Target.createTarget", url="about:blank")
-    page = (await calls.make("Target.attachToTarget", flatten=True, **target))["sessionId"]
-    await calls.make("Fetch.enable", page)
-    for stored in origins:
-        await calls.make("Page.navigate", page, url=f"{parse_url(stored.origin).origin}/")
-        items = json.dumps([[item.name, item.value] for item in stored.localStorage])
-        await calls.make(
-            "Runtime.evaluate", page, expression=f"for (const i of {items}) localStorage.setItem(...i)"
-        )
-    await calls.make("Target.closeTarget", **target)
+def _site(url: str) -> Origin | None:
+    """None for what is no web site, such as an extension."""
+    try:
+        return parse_url(url).origin
+    except InvalidUrl:
+        return None
 
 
-class _Calls:
-    """One CDP call at a time. Meanwhile each request that Chromium holds is answered with an empty page."""
-
-    def __init__(self, connection: ClientConnection) -> None:
-        self._connection, self._ids = connection, count(1)
-
-    async def make(self, method: str, session: str | None = None, **params: Any) -> dict[str, Any]:
-        sent = await self._send(method, session, params)
-        while (message := json.loads(await self._connection.recv())).get("id") != sent:
-            if message.get("method") == "Fetch.requestPaused":
-                empty = {"requestId": message["params"]["requestId"], "responseCode": 200, "body": ""}
-                empty["responseHeaders"] = [{"name": "Content-Type", "value": "text/html"}]
-                await self._send("Fetch.fulfillRequest", session, empty)
-        if "error" in message or message["result"].keys() & {"exceptionDetails", "errorText"}:
-            what = "a cookie" if method == "Storage.setCookies" else "an origin's local storage"
-            raise UsageError(f"--storage-state: Chromium refused {what} in the file. {_HOW}")
-        return dict(message["result"])
-
-    async def _send(self, method: str, session: str | None, params: dict[str, Any]) -> int:
-        message = {"id": (number := next(self._ids)), "method": method, "params": params}
-        await self._connection.send(json.dumps(message | ({"sessionId": session} if session else {})))
-        return number
+def _is_open(site: Origin | None, scope: Scope) -> bool:
+    """False where the policy denies the whole site, which wins over any scope."""
+    return site is not None and all(
+        isinstance(denial, Rule) and denial.is_narrowed for denial in scope.deny.covering(site)
+    )

@@ -22,6 +22,8 @@ _ADVICE: dict[str, str] = {
     Reason.SECRET: _NO_DETOUR,
     Reason.DENIED_BY_HUMAN: "Do not try it again. Go on without it, or tell the user.",
     Reason.APPROVAL_TIMEOUT: "Ask the user to answer in Outgate's console, and then try again.",
+    Reason.DOWNLOAD: "No tool saves a file. Give the user its address instead.",
+    Reason.PRIVATE_ADDRESS: "Stop, and tell the user: only the policy's network.allow_private opens it.",
     Reason.INVALID_URL: "Give a whole address that begins with https:// or http://.",
     Reason.CREDENTIAL_MISUSE: "Use fill_credential on the password field of the credential's own site.",
     Reason.RATE_LIMITED: _LATER,

@@ -19,6 +19,7 @@ from playwright.async_api import async_playwright
 from pydantic import ValidationError
 
 from outgate._client import Task
+from outgate._tools.cdp.restore import restore
 from outgate._tools.cdp.session import Options, Session
 from outgate._tools.mcp import advice
 from outgate._tools.mcp.tools import TOOLS, Means, Tool
@@ -34,10 +35,11 @@ def serve_mcp(options: Options, offered: Collection[Path]) -> int:
     logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # its lines quote what the model sent
 
     async def attend(session: Session) -> None:
-        state = session.storage_state and session.storage_state.for_playwright()
         async with async_playwright() as playwright:
             chromium = await playwright.chromium.connect_over_cdp(session.cdp_url, timeout=0)
-            async with guarded(_login(session), chromium, storage_state=state) as browser:
+            async with guarded(_login(session), chromium) as browser:
+                if session.storage_state:
+                    await restore(session.storage_state, session.control, default_context=False)
                 await _Server(session, browser, uploads).serve()
 
     return session.run(attend)

@@ -57,12 +57,13 @@ class Read(Tool):
     """Return the visible text of the current tab. A mark such as [3 link] numbers an element."""
 
     only_reads = True
-    max_characters: int = Field(
-        _USUAL_CHARACTERS, ge=1, le=1_000_000, description="Raise it for a long page."
+    max_characters: int = Field(_USUAL_CHARACTERS, ge=1, le=1_000_000)
+    start: int = Field(
+        0, ge=0, description=f"Characters to skip. If a page was cut, read on from {_USUAL_CHARACTERS}."
     )
 
     async def use(self, means: Means) -> str:
-        return await means.browser.read(max_characters=self.max_characters)
+        return await means.browser.read(max_characters=self.max_characters, start=self.start)
 
 
 class Click(Tool):
@@ -80,7 +81,7 @@ class Type(Tool):
 
     target: Target
     text: str
-    submit: bool = Field(False, description="Then send the field's form, and return the page's text.")
+    submit: bool = Field(False, description="Then press Enter, and return the page's text.")
 
     async def use(self, means: Means) -> str:
         await means.browser.type(self.target, self.text)
@@ -91,14 +92,16 @@ class Type(Tool):
 
 
 class Select(Tool):
-    """Choose an option of a list."""
+    """Choose an option of a list, and return the page's text. Without `option`, return the options."""
 
     target: Target
-    option: str = Field(description="The option's label.")
+    option: str | None = Field(None, description="The option's label.")
 
     async def use(self, means: Means) -> str:
+        if self.option is None:
+            return await means.browser.options(self.target)
         await means.browser.select(self.target, self.option)
-        return "Chosen."
+        return await means.page()
 
 
 class Scroll(Tool):
@@ -156,7 +159,7 @@ class Tabs(Tool):
     """List the tabs, open an empty one, switch to one or close one. Returns the list."""
 
     action: Literal["list", "open", "switch", "close"] = "list"
-    number: int = Field(0, description="The tab to switch to or to close.")
+    number: int = Field(0, description="The tab to switch to or to close. Needed for both.")
 
     async def use(self, means: Means) -> str:
         match self.action:

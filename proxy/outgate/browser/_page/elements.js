@@ -100,11 +100,16 @@ const isTextField = (element) =>
     !BUTTON_KINDS.test(element.type) &&
     !/^(checkbox|radio|file|hidden)$/.test(element.type));
 
+const takesText = (element) =>
+  (isTextField(element) || own(element).isContentEditable) && !element.disabled && !element.readOnly;
+
 // Null where the element is gone, or is not of the kind that the action needs.
 function describe(index, action, text) {
   const element = known[index];
   if (!element || !own(element).isConnected) return null;
   const form = formOf(element);
+  if (action === "submit" && !form && takesText(element))
+    return { action: "click", url: here(), label: (own(element).ariaLabel ?? "").slice(0, 200) };
   if (action === "submit") {
     const submitter = form && (isSubmitter(element) ? element : defaultButton(form));
     const described = form && describeForm(form, submitter);
@@ -118,8 +123,7 @@ function describe(index, action, text) {
     return element instanceof HTMLSelectElement
       ? { action: "click", url: here(), label: text.slice(0, 200) }
       : null;
-  if (!(isTextField(element) || own(element).isContentEditable) || element.disabled || element.readOnly)
-    return null;
+  if (!takesText(element)) return null;
   return {
     action,
     url: here(),
@@ -184,10 +188,19 @@ function type(index, text) {
   return document.execCommand("insertText", false, text);
 }
 
+const offered = (list) =>
+  [...list.options].filter((one) => !one.matches(":disabled") && getComputedStyle(one).display !== "none");
+const plain = (label) => label.replace(/\s+/g, " ").trim();
+const options = (index) => offered(known[index]).map((one) => plain(one.label));
+
+// By its place, since two options may have one value.
 function choose(index, label) {
-  const option = [...known[index].options].find((one) => one.label.trim() === label.trim());
-  if (option) setValue(known[index], option.value);
-  return Boolean(option);
+  const list = known[index];
+  const option = [...list.options].find((one) => !one.matches(":disabled") && plain(one.label) === plain(label));
+  if (!option) return false;
+  list.selectedIndex = option.index;
+  announce(list);
+  return true;
 }
 
 function giveFile(index, name, type, base64) {
@@ -200,9 +213,19 @@ function giveFile(index, name, type, base64) {
 
 function submit(index) {
   const [element, form] = [known[index], formOf(known[index])];
+  if (!form) return pressEnter(element);
   const submitter = isSubmitter(element) ? element : defaultButton(form);
   if (submitter) submitter.click();
   else own(form).requestSubmit();
+}
+
+// As with `type`, on this very element, and not through the keyboard.
+function pressEnter(element) {
+  const key = { key: "Enter", code: "Enter", keyCode: 13, which: 13 };
+  for (const name of ["keydown", "keypress", "keyup"]) {
+    const event = new KeyboardEvent(name, { ...key, bubbles: true, cancelable: true, composed: true });
+    if (!own(element).dispatchEvent(event)) return; // the page has acted on it
+  }
 }
 
 function takesCredential(index, origin, anyField) {
@@ -242,6 +265,7 @@ const api = {
   isHovered,
   outwards,
   type,
+  options,
   choose,
   giveFile,
   submit,

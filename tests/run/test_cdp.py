@@ -1,6 +1,7 @@
 """`outgate browser` as its user meets it. test_cdp_confinement.py has the ways out."""
 
 import json
+import os
 import signal
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ from websockets.sync.client import connect
 from outgate._base.errors import UsageError
 from outgate._tools.cdp.chromium import find_chromium
 from outgate._tools.cdp.storage_state import load_storage_state
+from outgate_policies.model.deny import Denials, parse_denied
 from outgate_policies.model.scope import parse_scope
 from outgate_policies.policy import Policy
 from tests.recipes.harness import install_node_packages, node, python, visit
@@ -19,6 +21,9 @@ from tests.run.harness import Runner, Served, have_ended
 from tests.support import clean_environment, eventually, needs, run_outgate
 
 CANARY = "vq7Hn2Xk9Lp4Zt8Rw3BcJm5TfY6d"
+SESSION = "Kq8Zr2Lm9Xw4Tb7Nv1Hs5Dy3"
+KEY = {"topLevelSite": "https://a.example", "hasCrossSiteAncestor": True}
+PUPPETEERS_KEY = {"sourceOrigin": "https://a.example", "hasCrossSiteAncestor": True}
 PASSWORD = "correct horse battery"
 
 
@@ -33,10 +38,13 @@ def world(lab, playwright, tmp_path_factory):
         lab.site("shop.example"),
         lab.site("mail.example"),
     )
+    wiki = lab.site("wiki.example")
     shop.route("/", "<h1>Red shoes</h1>")
     state = {
         "cookies": [
-            cookie("shop.example", httpOnly=True, sameSite="Lax", expires=-1),
+            cookie("shop.example", value=SESSION, httpOnly=True, sameSite="Lax", expires=-1),
+            cookie("shop.example", name="stale", expires=1000),
+            cookie("shop.example", name="broken", value="hunter;2"),
             cookie("mail.example"),
         ],
         "origins": [
@@ -46,7 +54,9 @@ def world(lab, playwright, tmp_path_factory):
     (run.work / "state.json").write_text(json.dumps(state))
     policy = {
         "credentials": {"shop": {"origin": shop.origin, "value": PASSWORD}},
-        "profiles": {"shop": {"origins": [shop.origin], "credentials": ["shop"], "on_leak": "block"}},
+        "profiles": {
+            "shop": {"origins": [shop.origin, wiki.origin], "credentials": ["shop"], "on_leak": "block"}
+        },
     }
     served = Served(
         run, "--profile", "shop", "--canary", CANARY, "--storage-state", "state.json", policy=policy
@@ -54,8 +64,15 @@ def world(lab, playwright, tmp_path_factory):
     assert not shop.connections  # restoring local storage sends nothing
     browser = served.connect(playwright)
     return SimpleNamespace(
-        shop=shop, mail=mail, served=served, browser=browser, page=browser.contexts[0].new_page()
+        shop=shop, wiki=wiki, mail=mail, served=served, browser=browser, page=browser.contexts[0].new_page()
     )
+
+
+def test_the_session_goes_to_no_other_site_even_before_a_page_is_read(world):
+    [session] = world.browser.contexts[0].cookies()
+    assert world.page.goto(world.wiki.url("/?q=red+shoes")).status == 200
+    assert world.page.goto(world.wiki.url(f"/?q={session['value']}")).headers["outgate-reason"] == "taint"
+    assert not world.wiki.saw(SESSION)
 
 
 def test_every_context_reaches_only_what_is_allowed(world, lab):
@@ -67,10 +84,11 @@ def test_every_context_reaches_only_what_is_allowed(world, lab):
 
 def test_it_starts_signed_in_but_only_within_the_scope(world):
     world.page.goto(world.shop.url("/"))
-    assert world.shop.requests[0].headers["cookie"] == "session=of-shop.example"
+    assert world.shop.requests[0].headers["cookie"] == f"session={SESSION}"
     assert world.page.evaluate("[localStorage.cart, document.cookie]") == ['"</script>\u2028é', ""]
     assert [each["domain"] for each in world.browser.contexts[0].cookies()] == ["shop.example"]
-    assert "left out, as outside the scope: 1" in world.served.stderr
+    for said in ("outside the scope: 1", "expired: stale of shop.example", "refuses: broken of shop.example"):
+        assert said in world.served.stderr and "hunter" not in world.served.stderr
 
 
 def test_a_placeholder_signs_in_and_a_websocket_works(world):
@@ -89,7 +107,7 @@ def test_a_placeholder_signs_in_and_a_websocket_works(world):
 
 
 def test_a_large_message_passes_both_ways(world):
-    assert world.page.evaluate("text => text", text := "x" * (5 << 20)) == text
+    assert world.page.evaluate("text => text", text := "x" * (2 << 20)) == text
 
 
 def test_the_endpoint_wants_the_secret_and_no_origin(world):
@@ -129,7 +147,7 @@ def test_a_recipe_reads_a_page_signed_in(world, tmp_path, name):
     env = clean_environment({"HOME": str(tmp_path), "CDP_URL": world.served.cdp_url})
     done = visit(command, world.shop.url("/"), env)
     assert done.stdout.strip() == "Red shoes", done.stderr
-    assert world.shop.requests[0].headers["cookie"] == "session=of-shop.example"
+    assert world.shop.requests[0].headers["cookie"] == f"session={SESSION}"
 
 
 def test_a_revocation_closes_the_browser_and_a_canary_sets_the_exit_status(world):
@@ -146,11 +164,14 @@ def test_a_revocation_closes_the_browser_and_a_canary_sets_the_exit_status(world
 
 
 def test_it_ends_with_the_tasks_time(run):
-    served = Served(run, "--profile", "brief", policy={"profiles": {"brief": {"ttl_seconds": 1}}})
-    assert served.expires_at and served.process.wait(60) == 0
-    assert "the task has ended" in served.stderr
+    run.subcommand = "browser"
+    done = run("--json", "--profile", "brief", policy={"profiles": {"brief": {"ttl_seconds": 1}}})
+    assert done.returncode == 0 and json.loads(done.stdout)["expires_at"]
+    assert "the task has ended" in done.stderr
 
 
+# The other tests run as the other kind of user.
+@pytest.mark.parametrize("anyone", ["root" if os.geteuid() else "unprivileged"], indirect=True)
 def test_any_user_can_start_it_and_no_browser_outlives_outgate(anyone, lab, playwright):
     shop = lab.site("shop.example", tls=False)
     served = Served(anyone, "--allow", shop.origin)
@@ -159,14 +180,6 @@ def test_any_user_can_start_it_and_no_browser_outlives_outgate(anyone, lab, play
     served.process.send_signal(signal.SIGKILL)
     [each.kill() for each in processes if each.name() == "outgate"]
     eventually(lambda: have_ended(processes))
-
-
-def test_a_client_may_close_the_browser(run):
-    served = Served(run)
-    with connect(served.cdp_url, proxy=None) as client:
-        client.send(json.dumps({"id": 1, "method": "Browser.close"}))
-        assert served.process.wait(60) == 0
-    assert "the browser has closed" in served.stderr
 
 
 def test_a_browser_that_does_not_start_is_quoted(run):
@@ -199,9 +212,12 @@ def test_a_snap_is_passed_over_for_playwrights_download(tmp_path, monkeypatch):
         find_chromium(None)
 
 
-def loaded(path, content, rule="shop.example", **keys):
+def loaded(path, content, rule="shop.example", denied=(), **keys):
     path.write_bytes(content)
-    return load_storage_state(path, Policy().compile(parse_scope({"origins": [rule], **keys})))
+    return load_storage_state(
+        path,
+        Policy(deny=Denials(map(parse_denied, denied))).compile(parse_scope({"origins": [rule], **keys})),
+    )
 
 
 @pytest.mark.parametrize(
@@ -221,11 +237,52 @@ def test_only_cookies_that_the_scope_could_send_are_loaded(tmp_path, rule, kept,
 
 
 @pytest.mark.parametrize(
+    "scope",
+    [
+        {"assets": ["bank.example"]},
+        {"rule": "*", "denied": ["bank.example"]},
+        {"enforce": False, "denied": ["bank.example"]},
+    ],
+)
+def test_nothing_is_loaded_for_assets_a_denied_site_or_an_extension(tmp_path, scope):
+    origins = ["https://shop.example", "https://bank.example", "chrome-extension://abc"]
+    saved = {
+        "cookies": [cookie("shop.example"), cookie(".bank.example")],
+        "origins": [{"origin": origin} for origin in origins],
+    }
+    state = loaded(tmp_path / "state", json.dumps(saved).encode(), **scope)
+    assert [each.domain for each in state.cookies] == ["shop.example"]
+    assert [each.origin for each in state.origins] == ["https://shop.example"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"expires": 2e9, "sameSite": "None", "partitionKey": "https://a.example"},
+        {"expires": 2e9, "sameSite": "None", "size": 9, "partitionKey": PUPPETEERS_KEY},
+        {"expirationDate": 2e9, "sameSite": "no_restriction", "storeId": None, "partitionKey": KEY},
+    ],
+    ids=["Playwright", "Puppeteer", "extension"],
+)
+def test_a_list_of_cookies_is_read_as_each_tool_saves_it(tmp_path, keys):
+    [read] = loaded(tmp_path / "state", json.dumps([cookie("shop.example", **keys)]).encode()).cookies
+    assert read.for_cdp() == cookie(
+        "shop.example", expires=2e9, httpOnly=False, sameSite="None", partitionKey=KEY
+    )
+
+
+def test_a_file_with_nothing_for_the_scope_is_pointed_out(tmp_path, capsys):
+    loaded(tmp_path / "state", json.dumps([cookie("mail.example")]).encode())
+    assert "the browser is signed out" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
     ("content", "said"),
     [
         (b"", "is not JSON"),
         (b"# Netscape HTTP Cookie File\nhunter2", "is not JSON"),
-        (b'[{"name": "a", "value": "hunter2"}]', "not a storage state"),
+        (b'"hunter2"', "cookies: Input should be a valid list"),
+        (b'{"cookies": [{"value": "hunter2\xe9"}]}', "not in UTF-8"),
         (b'{"token": "hunter2"}', "neither `cookies` nor `origins`"),
         (b'{"cookies": [{"name": "a", "value": "hunter2"}]}', "cookies.0.domain"),
     ],

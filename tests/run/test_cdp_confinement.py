@@ -3,6 +3,7 @@
 Chromium's own flags against WebRTC, QUIC and loopback are taken away, so only the sandbox can be what holds.
 """
 
+import json
 import os
 import sys
 from contextlib import suppress
@@ -11,11 +12,12 @@ from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import Error
+from websockets.sync.client import connect
 
 from outgate._tools.cdp.sandbox import Sandbox
 from outgate._tools.run.view import CannotConfine
 from tests.recipes.harness import WAYS_ROUND, Course, chromium_launcher
-from tests.run.harness import Runner, Served
+from tests.run.harness import Runner, Served, have_ended
 from tests.support import Response, eventually, needs
 
 SECRET = "the spare key is under the mat"
@@ -128,6 +130,16 @@ def test_the_browser_has_neither_the_users_variables_nor_the_tasks_login(held):
     for process in browsers:
         seen = Path(f"/proc/{process.pid}/environ").read_bytes() + " ".join(process.cmdline()).encode()
         assert SECRET.encode() not in seen and held.served.task.encode() not in seen
+
+
+def test_a_client_may_close_the_browser(held):
+    """Last of those that share this browser."""
+    processes = held.served.processes()
+    with connect(held.served.cdp_url, proxy=None) as client:
+        client.send(json.dumps({"id": 1, "method": "Browser.close"}))
+        assert held.served.process.wait(60) == 0
+    eventually(lambda: have_ended(processes))
+    assert "the browser has closed" in held.served.stderr
 
 
 def test_it_does_not_start_where_its_own_files_hold_a_secret(tmp_path):

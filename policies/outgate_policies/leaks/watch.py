@@ -9,6 +9,7 @@ from outgate_policies.leaks.memory.memory import Memory
 from outgate_policies.leaks.memory.own_text import OwnText
 from outgate_policies.leaks.patterns.canaries import CanarySet, Guarded
 from outgate_policies.leaks.patterns.grams import Hasher
+from outgate_policies.leaks.read.notes import Notes
 from outgate_policies.leaks.read.privacy import Visit, visit_of
 from outgate_policies.leaks.read.reader import Reader
 from outgate_policies.leaks.read.text import Context
@@ -16,7 +17,7 @@ from outgate_policies.leaks.scan.report import Scan
 from outgate_policies.leaks.scan.scanner import Scanner, Setup
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Headers, Request, Response
-from outgate_policies.model.origins import Address
+from outgate_policies.model.origins import Address, Origin
 from outgate_policies.model.verdict import Finding
 
 if TYPE_CHECKING:
@@ -84,6 +85,12 @@ class Watch:
         return Reader(
             Context(lambda: self._memory, setup.scope, setup.limits.remembered_bytes, visit, source), response
         )
+
+    def read_cookie(self, origin: Origin, pair: bytes) -> bytes:
+        """The entry for a cookie that the task was given at its start, as `name=value`."""
+        notes = Notes(self._memory, Source(origin), self._setup.scope.is_private(origin, True))
+        notes.cookie(pair)
+        return notes.entry(self._setup.limits.remembered_bytes)
 
     def read_message(self, handshake: Visit, payload: bytes) -> Iterator[bytes]:
         """The entries for a WebSocket message from the origin."""

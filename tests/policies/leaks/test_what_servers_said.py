@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from outgate_policies.model.messages import Request
+from outgate_policies.model.origins import origin_of
 from tests.support.watching import BOARD, FORM, MAIL, NEWS, REWORDED, SHOP, SIGNED_IN, STATS, Task
 
 TOKEN = "Zk83hQp1Lx0Vb7Nw4Tj2"
@@ -159,6 +160,18 @@ def test_a_cookie_is_exempt_only_where_it_was_set():
     assert task.get(SHOP, {"Cookie": f"a=1; {cookie}"}).passes
     assert not task.get(SHOP, {"Cookie": f"{cookie}; x=739184"}).passes
     assert not task.get(STATS, {"Cookie": cookie}).passes
+
+
+def test_a_cookie_that_the_task_started_with_goes_only_to_its_own_hosts():
+    task, claims, www = Task(), "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJkYW5hMTIzNDU2In0", "https://www.shop.example"
+    cookie = f"session={claims}.{TOKEN}"
+    task.watch.apply(task.watch.read_cookie(origin_of(SHOP), cookie.encode()))
+    assert task.get(www, {"Cookie": cookie}).passes
+    assert task.get(STATS, {"Authorization": f"Bearer {claims}.Hs5Dy3Gp6Jc0AeKq8Zr2"}).passes
+    assert not task.get(STATS, {"Cookie": cookie}).passes
+    assert not task.post(STATS, f"text={base64.b64encode(cookie.encode()).decode()}").passes
+    task.read(www, f"<input type=hidden name=csrf value={TOKEN}>")
+    assert task.post(www, f"csrf={TOKEN}").passes
 
 
 def test_only_the_first_user_agent_is_exempt():

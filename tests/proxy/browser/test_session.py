@@ -10,13 +10,16 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
+from playwright.async_api import Error
 
 from outgate import AsyncClient
-from outgate.browser import BrowserError, Refused, browse
+from outgate.browser import BrowserError, Refused, _browser, browse
 from tests.support import Response, clean_environment, eventually, needs
 from tests.support.approvals import on_call
 from tests.support.programs import ROOT
@@ -174,6 +177,51 @@ def test_a_blank_window_and_broken_text_get_errors_that_say_so(kit, shop):
     kit.show(shop, "<input>")
     with pytest.raises(BrowserError, match="surrogate"):
         kit.type("input", "\ud800")
+
+
+def test_a_page_is_read_once_its_script_has_what_it_fetched(kit, shop):
+    kit.allow(shop)
+    reading = threading.Event()
+    shop.route("/stock", lambda request: reading.wait(60) and "Three left")
+    kit.show(
+        shop, "<body><script>fetch('/stock').then(async r => document.body.append(await r.text()))</script>"
+    )
+    kit.browser._activity._context.on("request", lambda r: print("REQ", r.url, r.resource_type))
+    print("F", kit.browser._activity._fetches)
+    threading.Timer(0.3, reading.set).start()  # long after a read that does not wait
+    assert "Three left" in kit.read()
+
+
+def test_a_field_with_no_form_gets_the_enter_key_and_an_option_is_chosen_by_its_label(kit, shop):
+    kit.allow(shop)
+    field = "<input onkeydown=\"event.keyCode == 13 && fetch('/add?' + this.value)\">"
+    kit.show(shop, f"{field}<select><option value=1>Red<option value=1>Blue<option disabled>Gone</select>")
+    kit.type("input", "milk")
+    kit.submit("input")
+    eventually(lambda: shop.saw("/add?milk"))
+    kit.select("select", "Blue")
+    with pytest.raises(BrowserError, match="no such option"):
+        kit.select("select", "Gone")
+    assert "[2 choice] Blue" in kit.read() and ">\nRed\nBlue\n<" in kit.options("select")
+
+
+def test_a_page_that_hangs_or_crashes_does_not_end_the_session(kit, shop, monkeypatch):
+    kit.allow(shop)
+    kit.show(shop, "<title>Shop</title>Kettles")
+    kit.script("void setTimeout(() => { for (;;); })")
+    with monkeypatch.context() as patch, pytest.raises(BrowserError, match="did not answer in time"):
+        patch.setattr(_browser, "_LOOKING_SECONDS", 0.3)
+        patch.setattr(_browser, "_TITLE_SECONDS", 0.3)
+        eventually(lambda: f">\n{shop.url('/')}\n" in kit.tabs())
+        kit.read()
+    assert "Kettles" in kit.read()
+
+    page = kit.page
+    with suppress(Error):
+        kit.wait(page.goto("chrome://crash"))
+    eventually(page.is_closed)
+    kit.show(shop, "Teapots")
+    assert "Teapots" in kit.read()
 
 
 def test_a_missing_browser_is_named_as_the_cause_and_leaves_no_task(kit, tmp_path):

@@ -1,5 +1,6 @@
 """The text and the short values of a response, as a journal entry."""
 
+import re
 from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes
 
@@ -28,6 +29,7 @@ _NOT_LETTER_LEADS = bytes(range(0xC3)) + b"\xe2"
 _KNOWN_IN_PIECES = (Kind.CODE, Kind.CARD, Kind.PASSWORD, Kind.NUMBER)
 _LEAST_VALUE, _LONGEST_VALUE, _LONGEST_SPLIT = 4, 255, 34
 _LONGEST_LINK = 2048
+_JWT_CLAIMS = re.compile(rb"\beyJ[\w-]*+\.")  # other tokens of the same issuer begin alike
 
 
 class Notes:
@@ -73,6 +75,12 @@ class Notes:
                 origin = origin_of(f"https:{written}" if written.startswith("//") else written)
                 target = link[:_LONGEST_LINK].partition(b"//")[2].partition(b"/")[2] if origin else link
                 self._values.update(tokens_in_link(target, origin not in (None, self._source.origin)))
+
+    def cookie(self, pair: bytes) -> None:
+        """Its tokens are private, but the cookie itself may go to its host and those below it."""
+        self.draft.note(self._source, Fact.COOKIE, b"%b %b" % (self._source.origin.host.encode(), pair))
+        value = _JWT_CLAIMS.sub(b"", unquote_to_bytes(pair.partition(b"=")[2]))
+        self._values.update(found for found in values_in(value) if found[0] is Kind.TOKEN)
 
     def secrets(self, data: bytes) -> None:
         for _, secret in secrets_in(data):

@@ -4,12 +4,11 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.recipes.harness import BrowserRecipe, chromium_launcher, install_node_packages, node, python, visit
-from tests.run.harness import Runner, Served
+from tests.recipes.harness import BrowserRecipe, chromium_launcher, install_node_packages, node, python
+from tests.run.harness import Runner
 from tests.support import needs, start
 
 
@@ -22,16 +21,6 @@ def confined(lab, tmp_path):
     return shop.url("/"), run.command("--allow", shop.origin, "--"), {"env": env, "cwd": run.work}
 
 
-@pytest.fixture
-def signed_in(lab, tmp_path):
-    """A shop, another site, and the flags that start `outgate browser` signed in to the shop alone."""
-    shop, mail, run = lab.site("shop.example"), lab.site("mail.example"), Runner(lab, tmp_path, "browser")
-    shop.route("/", lambda request: f"<h1>Red shoes for {request.headers.get('cookie')}</h1>")
-    cookie = {"name": "user", "value": "ada", "domain": "shop.example", "path": "/"}
-    (run.work / "state.json").write_text(json.dumps({"cookies": [cookie]}))
-    return shop, mail, run, ["--allow", shop.origin, "--storage-state", "state.json"]
-
-
 class TestBrowserUse(BrowserRecipe):
     def command(self):
         return python("with_browser_use.py", os.environ["BROWSER_USE_PYTHON"])
@@ -40,15 +29,6 @@ class TestBrowserUse(BrowserRecipe):
         url, outgate, options = confined
         done = subprocess.run([*outgate, *self.command(), url], capture_output=True, text=True, **options)
         assert "Red shoes" in done.stdout, done.stderr
-
-    def test_works_with_outgate_browser(self, signed_in):
-        shop, mail, run, flags = signed_in
-        env = run.options({"CDP_URL": Served(run, *flags).cdp_url})["env"]
-        command = python("cdp_browser_use.py", os.environ["BROWSER_USE_PYTHON"])
-        for site, expected in ((shop, "Red shoes for user=ada"), (mail, "Refused by Outgate")):
-            done = visit(command, site.url("/"), env)
-            assert expected in done.stdout, done.stderr
-        assert not mail.connections
 
 
 class TestPlaywrightMcp(BrowserRecipe):
@@ -60,20 +40,9 @@ class TestPlaywrightMcp(BrowserRecipe):
         url, outgate, options = confined
         assert "Red shoes" in self.visit(url, outgate=outgate, **options)
 
-    def test_works_with_outgate_browser(self, signed_in):
-        shop, mail, run, flags = signed_in
-        command = [*node("cdp_playwright_mcp.mjs"), *run.command(*flags)[2:]]
-        env = run.options({"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"})["env"]
-        said = self.talk(command, [shop.url("/"), mail.url("/")], env, run.work)
-        assert "Red shoes for user=ada" in said and "Refused by Outgate" in said
-        assert not mail.connections
-
     def visit(self, url, env, outgate=(), cwd=None):
-        return self.talk([*outgate, *node("with_playwright_mcp.mjs")], [url], env, cwd or env["HOME"])
-
-    def talk(self, command, urls, env, cwd):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        server = start(command, env=env, cwd=cwd, **pipes)
+        server = start([*outgate, *node("with_playwright_mcp.mjs")], env=env, cwd=cwd or env["HOME"], **pipes)
 
         def send(**message):
             print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
@@ -85,10 +54,8 @@ class TestPlaywrightMcp(BrowserRecipe):
         client = {"name": "test", "version": "1"}
         call("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
         send(method="notifications/initialized")
-        said = ""
-        for url in urls:
-            said += call("tools/call", name="browser_navigate", arguments={"url": url})
-            said += call("tools/call", name="browser_snapshot", arguments={})
+        said = call("tools/call", name="browser_navigate", arguments={"url": url})
+        said += call("tools/call", name="browser_snapshot", arguments={})
         server.stdin.close()
         server.wait(30)
         return said

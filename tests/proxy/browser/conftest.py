@@ -63,7 +63,6 @@ def kit(serve):
     with pytest.MonkeyPatch.context() as patch:
         # Past this limit the kit returns with the page half loaded, which a busy machine would bring about.
         patch.setattr(_activity, "_LOAD_SECONDS", 90)
-        patch.setattr(_activity, "_FETCH_SECONDS", 10)
         yield Kit(serve({"limits": {"approvals_per_minute": 1000}}))
 
 

@@ -19,7 +19,7 @@ import pytest
 from playwright.async_api import Error
 
 from outgate import AsyncClient
-from outgate.browser import BrowserError, Refused, _browser, browse
+from outgate.browser import BrowserError, Refused, _activity, _browser, browse
 from tests.support import Response, clean_environment, eventually, needs
 from tests.support.approvals import on_call
 from tests.support.programs import ROOT
@@ -179,15 +179,16 @@ def test_a_blank_window_and_broken_text_get_errors_that_say_so(kit, shop):
         kit.type("input", "\ud800")
 
 
-def test_a_page_is_read_once_its_script_has_what_it_fetched(kit, shop):
+def test_a_page_is_read_once_its_script_has_what_it_fetched(kit, shop, monkeypatch):
     kit.allow(shop)
-    reading = threading.Event()
-    shop.route("/stock", lambda request: reading.wait(60) and "Three left")
+    asked, reading = threading.Event(), threading.Event()
+    for name in ("_FETCH_SECONDS", "_BODY_SECONDS"):
+        monkeypatch.setattr(_activity, name, 60)  # a busy machine must not use them up
+    shop.route("/stock", lambda request: asked.set() or (reading.wait(60) and "Three left"))
     kit.show(
         shop, "<body><script>fetch('/stock').then(async r => document.body.append(await r.text()))</script>"
     )
-    kit.browser._activity._context.on("request", lambda r: print("REQ", r.url, r.resource_type))
-    print("F", kit.browser._activity._fetches)
+    eventually(asked.is_set)
     threading.Timer(0.3, reading.set).start()  # long after a read that does not wait
     assert "Three left" in kit.read()
 

@@ -20,6 +20,8 @@ Target = Annotated[
 ]
 # MCP hosts cut off or refuse a much longer answer.
 _USUAL_CHARACTERS = 20_000
+# Many pages begin to fetch their content only once they have loaded.
+_STARTING_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Navigate(Tool):
 
     async def use(self, means: Means) -> str:
         await means.browser.goto(self.url)
+        await asyncio.sleep(_STARTING_SECONDS)
         return await means.page()
 
 

@@ -2,8 +2,8 @@
 
     python -m bench.clients
 
-Each client must read the shop signed in, and be refused another site. The time runs from the client's start to
-its exit. Playwright MCP's recipe starts `outgate browser` itself, so its time includes that.
+Each client must read the shop signed in, and be refused another site. The time runs from the client's start
+to its exit. Playwright MCP's recipe starts `outgate browser` itself, so its time includes that.
 """
 
 import json

@@ -5,9 +5,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 
-const outgate = spawn("outgate", ["browser", ...process.argv.splice(2)], { stdio: ["ignore", "pipe", "inherit"] });
+// With setpriv, the browser ends with this process, even if the host kills it.
+const command = ["--pdeathsig", "TERM", "outgate", "browser", ...process.argv.splice(2)];
+const outgate = spawn("setpriv", command, { stdio: ["ignore", "pipe", "inherit"] });
 outgate.on("exit", (status) => process.exit(status ?? 1));
-process.on("exit", () => outgate.kill());
 
 // In a variable, so that the URL's secret is on no command line.
 [process.env.PLAYWRIGHT_MCP_CDP_ENDPOINT] = await once(createInterface(outgate.stdout), "line");

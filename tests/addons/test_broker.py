@@ -1,5 +1,6 @@
 """One-time codes, and secrets that a command gives, through the real proxy."""
 
+import json
 import sys
 import time
 from base64 import b32encode
@@ -11,6 +12,9 @@ import yaml
 from outgate._base.errors import UsageError
 from outgate._config import load_policy
 from outgate_policies.checks.codes import parse_seed
+from outgate_policies.checks.credentials import fill
+from outgate_policies.model.credentials import Credential
+from outgate_policies.model.messages import Request
 from tests.run.harness import Runner, python
 from tests.support import Response, eventually, reason
 from tests.support.approvals import in_background
@@ -35,6 +39,23 @@ def test_codes_are_those_of_rfc_6238(algorithm, size, codes):
     assert [seed.code_at(59), seed.code_at(20_000_000_000)] == codes.split()
 
 
+def filled(name, code="654321", typed="123456"):
+    body = json.dumps({name: typed}).encode()
+    request = Request.make("POST", "https://a.example/", [("Content-Type", "application/json")], body)
+    grant = ("123456", Credential("code", request.origin, code, digits=6))
+    return json.loads(fill(request, [grant]).body)[name]
+
+
+def test_a_code_goes_into_no_field_that_a_site_shows_to_others():
+    asking = "otp app_otp totpPin code user[code] user[otp_attempt] verificationCode two_factor_token token"
+    showing = "source_code promoCode address[zip_code] device_token map_pin otp_label comment"
+    assert [name for name in f"{asking} {showing}".split() if filled(name) == "654321"] == asking.split()
+
+
+def test_a_code_stays_a_number_unless_it_would_lose_a_zero():
+    assert [filled("otp", code, 123456) for code in ("654321", "054321")] == [654321, "054321"]
+
+
 def test_a_seed_may_be_typed_as_sites_show_it():
     assert parse_seed(" jbsw y3dp-ehpk 3pxp JBSWY3DPEHPK3PXP==\n") == parse_seed(SEED)
 
@@ -46,6 +67,8 @@ def test_a_seed_may_be_typed_as_sites_show_it():
         ({"type": "totp", "value": f"otpauth://hotp/a?secret={SEED}"}, "not a TOTP seed"),
         ({"type": "totp", "value": f"otpauth://totp/a?secret={SEED}&digits=12"}, "not a TOTP seed"),
         ({"value": f"otpauth://totp/a?secret={SEED}"}, "add `type: totp`"),
+        ({"value": f"{FIRST}\notpauth://totp/a?secret={SEED}"}, "give the password alone"),
+        ({"type": "totp", "value": f"{SEED}\nwork account"}, "several lines"),
         ({"value": SEED, "value_command": ["true"]}, "keep one"),
         ({"value": SEED, "refresh_seconds": 5}, "is for `value_command`"),
         ({"value_command": "pass show shop"}, "expected a list"),
@@ -99,6 +122,8 @@ def test_a_code_is_filled_in_without_a_person_and_never_comes_back(broker, sites
     assert answer.text == f"otp={stand_in}&comment={stand_in} 9{code} [redacted]"
     assert task.event(path="/verify")["credentials"] == ["codes"]
     site.route("/later", f"It was {code}.")
+    site.route("/settings", "jbsw y3dp ehpk 3pxp jbsw y3dp ehpk 3pxp")
+    assert task.get(site.url("/settings")).text == "[redacted]"
     assert broker.task(origins=[site.origin]).get(site.url("/later")).text == "It was [redacted]."
     # Only its own placeholder, at its own origin, needs no person.
     other = broker.task(origins=[site.origin])
@@ -144,6 +169,7 @@ def test_a_failing_or_hung_command_closes_its_origin_and_no_other(broker, sites)
     for script, said in (
         (f"echo {FIRST}; echo {FIRST} >&2; exit 3", "ended with status 3"),
         ("true", "printed nothing"),
+        (f"echo {FIRST}; echo otpauth://totp/a?secret={SEED}", "print the password alone"),
         ("yes", "more than 16 KiB"),
     ):
         (broker.folder / "failing").write_text(script)

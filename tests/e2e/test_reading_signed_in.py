@@ -103,6 +103,21 @@ def test_dokuwiki_is_read_and_searched_but_not_changed(broker, browser, dokuwiki
         == "read_only"
     )
     assert reason(dokuwiki.edit(page, "unwritten", "Some text")) == "read_only"
+    dokuwiki.show(page)
+    # PHP ends a field's name at a NUL, and a type at a comma. Each of these deletes, saves or locks there.
+    form, stand_in = "application/x-www-form-urlencoded", task.created["placeholders"]["wiki"]
+    text = f"id=unwritten&wikitext=hi&sectok={token}"
+    script = "([path, init]) => fetch(path, init).then(answer => answer.status)"
+    assert (
+        page.evaluate(script, [f"/lib/exe/mediamanager.php?delete%00=kept.txt&sectok%00x={token}", {}]) == 403
+    )
+    for path, kind, body in (
+        ("/login", form, f"p={stand_in}&do%00x=save"),
+        ("/lib/exe/ajax.php", form, "call=qsearch&call%00x=lock"),
+        ("/lib/exe/ajax.php?call=qsearch", f"{form},x", "call=lock"),
+    ):
+        init = {"method": "POST", "headers": {"Content-Type": kind}, "body": f"{body}&{text}"}
+        assert page.evaluate(script, [path, init]) == 403
     assert picture.exists() and dokuwiki.stored("unwritten") is None
 
     task.update(mode="read-only")

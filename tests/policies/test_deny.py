@@ -79,6 +79,7 @@ def test_a_path_is_denied_however_a_server_might_read_it(load):
     paths = [*denied.split(), "/", "/administrator", "/x/admin/y", "/?next=/admin/x"]
     assert [path for path in paths if is_denied(policy, f"https://a.example{path}")] == denied.split()
     assert not is_denied(policy, "https://a.example", "CONNECT", kind="connect")
+    assert is_denied(policy, "https://a.example/", headers={"X-Original-URL": "/admin/x?y"})
 
 
 @pytest.mark.parametrize(
@@ -89,6 +90,13 @@ def test_a_path_is_denied_however_a_server_might_read_it(load):
         ("POST", "", {"X-HTTP-Method-Override": "delete"}, b"", True),
         ("POST", "?_method=DELETE", {}, b"", True),
         ("POST", "", FORM, b"a=1&%5F%6Dethod=delete", True),
+        ("POST", "", {"X_HTTP_Method_Override": "delete"}, b"", True),
+        ("POST", "", FORM, b"_method%00x=delete", True),
+        ("POST", "", FORM, b"a=1;_method=delete", True),
+        ("POST", "", {}, b"_method=delete", True),
+        ("POST", "", {"Content-Type": FORM["Content-Type"] + ",x"}, b"_method=delete", True),
+        ("POST", "", FORM | {"Content-Encoding": "gzip"}, gzip.compress(b"_method=delete", mtime=0), True),
+        ("POST", "", {"Content-Type": "text/plain"}, b"_method=delete", False),
         ("POST", "", FORM, b"a=1&" * 10_001 + b"_method=delete", True),
         ("POST", "", {"Content-Type": "application/json"}, b'{"_method": "DELETE"}', True),
         ("POST", "", FORM, b"payment_method=delete", False),
@@ -129,6 +137,8 @@ def test_a_list_means_the_same_however_it_was_saved(load, saved):
         (b"", "is empty"),
         (b"\n<!DOCTYPE html>\n", "hosts.txt:2: this is a web page"),
         (b"404: Not Found", "hosts.txt:1: not a host name"),
+        (b"Forbidden", "hosts.txt:1: not a host name"),
+        (b"404\n", "hosts.txt:1: not a host name"),
         (HOSTS.encode("utf-16"), "save it as UTF-8"),
         (gzip.compress(HOSTS.encode(), mtime=0), "unpack it"),
         (b"a.example\nhttps://b.example/x\n", "hosts.txt:2: a list names hosts, not URLs"),
@@ -152,6 +162,10 @@ def test_a_list_that_is_not_understood_is_an_error(load, saved, said):
 def test_a_mistyped_rule_is_an_error(load, rule, said):
     with pytest.raises(UsageError, match=rf"policy.yaml:3: deny.origins\[0\]: .*{said}"):
         load(rule)
+
+
+def test_a_list_may_name_a_top_level_domain(load):
+    assert load(listed="zip\n*.internal\n").deny.lists[0].hosts == {"zip", "internal"}
 
 
 def test_a_scope_changes_only_when_its_list_does(load):

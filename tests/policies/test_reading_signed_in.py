@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 import pytest
 
 from outgate_policies.checks.access import check_access
+from outgate_policies.decode.forms import as_multipart
 from outgate_policies.model.credentials import Credential
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Origin
@@ -18,8 +19,12 @@ READS = [
     {"origin": SITE, "paths": ["/search", "/graphql"]},
     {"origin": SITE, "paths": ["/ajax"], "fields": ["call=list"]},
     {"origin": SITE, "paths": ["/stored"], "fields": ["extensions.persistedQuery.sha256Hash=ab12"]},
+    {"origin": SITE, "paths": ["/named"], "fields": ["operationName=Inbox"]},
+    {"origin": SITE, "paths": ["/page"], "fields": ["Next-Action=7f00"]},
     {"origin": SITE, "paths": ["/export"], "methods": ["GET"]},
 ]
+FORM = "application/x-www-form-urlencoded"
+MULTIPART = {"Content-Type": "multipart/form-data; boundary=B"}
 HOME = Origin("https", "mail.example", 443)
 POLICY = Policy(
     credentials={
@@ -55,7 +60,9 @@ def passes(path, body=None, headers=(), method=None, scope=scope()):  # noqa: B0
         ("/api/v2/auth/login", {"email": "a", "password": STAND_IN}),
         ("/doku.php?id=start", f"sectok=&id=start&do=login&u=ada&p={STAND_IN}"),
         ("/?_task=login", f"_token=x&_task=login&_action=login&_timezone=UTC&_url=&_user=a&_pass={STAND_IN}"),
-        ("/user/two_factor", f"passcode={scope().logins[1].placeholder}"),
+        ("/api/auth/callback/credentials", f"csrfToken=x&{LOGIN}&remember_password=on"),
+        ("/doku.php", f"do=login&u=ada&p={STAND_IN}&r=1"),
+        ("/user/two_factor", f"_csrf=x&passcode={scope().logins[1].placeholder}"),
     ],
 )
 def test_a_brokered_sign_in_passes_and_no_other_does(path, body):
@@ -86,6 +93,18 @@ def test_a_brokered_sign_in_passes_and_no_other_does(path, body):
         ("/doku.php", f"do=login&do[save]=1&u=a&p={STAND_IN}", {}),
         ("/doku.php", f"do=login&u=a&p={STAND_IN}", {"X-DokuWiki-Do": "save"}),
         ("/index.php?route=account/close", f"do=login&{LOGIN}", {}),
+        ("/index.php?r=account/close", f"do=login&{LOGIN}", {}),
+        ("/index.php?task=user.close", f"do=login&{LOGIN}", {}),
+        ("/login?rest_route=/wp/v2/posts", f"{LOGIN}&title=hi", {}),
+        ("/login", f"{LOGIN}&do%00x=save", {}),
+        ("/login", f"{LOGIN}&a=1;do=save", {}),
+        ("/login", f"{LOGIN}&dO=save", {}),
+        ("/login", LOGIN, {"X-Original-URL": "/account/close"}),
+        ("/login", LOGIN, {"X_HTTP_Method_Override": "DELETE"}),
+        ("/login", "do=save", {"X-API-Key": STAND_IN, "Content-Type": f"{FORM},x"}),
+        ("/account/login", f"password={STAND_IN}&new_password=mine", {}),
+        ("/api/v1/credentials", {"name": "mine", "password": STAND_IN}, {}),
+        ("/api/user/2fa", {"enabled": False, "password": STAND_IN}, {}),
     ],
 )
 def test_a_placeholder_does_not_make_a_change_a_sign_in(path, body, headers):
@@ -95,9 +114,13 @@ def test_a_placeholder_does_not_make_a_change_a_sign_in(path, body, headers):
 def test_a_get_passes_unless_it_shows_that_it_changes_something():
     reading = ["/inbox", "/?do=edit", "/?q=delete", "/trash", "/authorize?nonce=1", "/export?sectok=1"]
     changing = ["/?do=media&sectok=1", "/a?_wpnonce=1", "/7/delete/", "/?action=delete_all", "/?do[save]=1"]
+    reading += ["/icons/delete.svg", "/docs/delete/files", "/?p=depot;a=log"]
+    changing += ["/7/Delete.aspx", "/7/%64elete", "/7/delete;x", "/mail/delete/7", "/?delete=7", "/?do=sAVE"]
+    changing += ["/?sectok%00x=1", "/?a=1;sectok=1", "/?SecTok=1", "/?[do]=save"]
     changing += ["/?_method=POST", "/graphql?" + urlencode({"query": "mutation{wipe}"})]
     assert [path for path in reading + changing if passes(path)] == reading
     assert not passes("/", headers={"Upgrade": "websocket"})
+    assert not passes("/", headers={"X-Rewrite-URL": "/7/delete"})
 
 
 def test_the_operator_names_the_posts_that_read():
@@ -120,6 +143,44 @@ def test_the_operator_names_the_posts_that_read():
     assert not passes("/ajax?call=delete", "call=list")
 
 
+@pytest.mark.parametrize(
+    ("body", "headers"),
+    [
+        ("call%00x=delete", {}),
+        ("cALL=delete", {}),
+        ("[call]=delete", {}),
+        ("a=1;call=delete", {}),
+        ("call=delete", {"Content-Type": f"{FORM},x"}),
+        ("call=delete", {"Content-Type": ""}),
+        ("call=delete", {"Content-Type": "text/plain", "Connection": "content-type"}),
+        ("{'call': 'delete'}", {"Content-Type": "application/json"}),
+        (
+            as_multipart([("call", "delete")], b"C"),
+            {"Content-Type": "multipart/form-data; a_boundary=B; boundary=C"},
+        ),
+        (as_multipart([("c\\all", "delete")], b"B"), MULTIPART),
+        (as_multipart([("a", "1\r\n--Bx")], b"B"), MULTIPART),
+        (as_multipart([("a", "1")], b"B").replace(b"name=", b'name="call"; name='), MULTIPART),
+    ],
+)
+def test_a_named_field_cannot_be_given_again_in_a_form_that_only_the_origin_reads(body, headers):
+    assert passes("/ajax?call=list", "a=1") and passes(
+        "/ajax", as_multipart([("call", "list")], b"B"), MULTIPART
+    )
+    assert not passes("/ajax?call=list", body, headers)
+
+
+def test_a_named_field_must_be_there_for_every_origin():
+    assert not passes("/ajax", "a=1;call=list")
+
+
+def test_a_header_that_picks_the_action_must_be_named_too():
+    assert passes("/page", [], {"Next-Action": "7f00"})
+    assert not passes("/page", [], {"Next-Action": "7f01"}) and not passes("/page", [])
+    for name in ("Next-Action", "SOAPAction", "X-Amz-Target", "X_DokuWiki_Do"):
+        assert not passes("/search", "q=parcel", {name: "7f00"})
+
+
 def test_a_graphql_endpoint_that_is_named_takes_queries_only():
     query, mutation = {"query": "query Inbox { mails { id } }"}, {"query": "# a\nmutation { wipe }"}
     stored = {"extensions": {"persistedQuery": {"sha256Hash": "ab12"}}}
@@ -135,6 +196,10 @@ def test_a_graphql_endpoint_that_is_named_takes_queries_only():
         assert not passes("/graphql", body, {"Content-Type": "application/json"}), body
     assert not passes("/graphql", "mutation { wipe }", {"Content-Type": "application/graphql"})
     assert not passes("/stored", stored | mutation)
+    assert passes("/named", {"operationName": "Inbox"})
+    assert not passes("/named", [{"operationName": "Inbox"}, stored])
+    for inner in ('{"query": "\\u006dutation { wipe }"}', json.dumps(mutation)):
+        assert not passes("/graphql", as_multipart([("operations", inner)], b"B"), MULTIPART)
 
 
 def test_only_the_signed_in_mode_keeps_logins():

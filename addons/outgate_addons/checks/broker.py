@@ -2,6 +2,7 @@
 rotation, since a site may still show an earlier one."""
 
 import asyncio
+import textwrap
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -48,9 +49,11 @@ class Broker:
         return [replace(c, value=parse_seed(c.value).code_at(now)) if c.digits else c for c in credentials]
 
     def note_sent(self, credentials: Iterable[Credential]) -> None:
-        for credential in credentials:
-            if credential.digits:
-                self._remember(credential, credential.value, is_code=True)
+        now = time.monotonic()
+        for code in (each for each in credentials if each.digits):
+            known, key = self._known[code.origin], (code.name, True)
+            recent = {value: until for value, until in known.get(key, {}).items() if now < until}
+            known[key] = recent | {code.value: now + _CODE_SECONDS}
 
     def note_refused(self, origin: Origin | None) -> None:
         """The origin did not take a login, so its values may have been rotated since they were fetched."""
@@ -85,16 +88,14 @@ class Broker:
                 self._learn(credential, credential.value)
 
     def _learn(self, credential: Credential, value: str) -> None:
+        spellings = [value]
         if credential.digits:
             seed = parse_seed(value).text
-            for spelling in (seed.lower(), seed):
-                self._remember(credential, spelling)
-        else:
-            self._remember(credential, value)
-
-    def _remember(self, credential: Credential, value: str, *, is_code: bool = False) -> None:
-        values = self._known[credential.origin].setdefault((credential.name, is_code), {})
-        values.pop(value, None)
-        values[value] = time.monotonic() + _CODE_SECONDS if is_code else float("inf")
-        if len(values) > _EARLIER_VALUES + 1:
-            del values[next(iter(values))]
+            grouped = " ".join(textwrap.wrap(seed, 4))  # as a site's settings show it
+            spellings = [seed, seed.lower(), grouped, grouped.lower()]
+        values = self._known[credential.origin].setdefault((credential.name, False), {})
+        for spelling in spellings:
+            values.pop(spelling, None)
+            values[spelling] = float("inf")
+        for oldest in list(values)[: -(_EARLIER_VALUES + 1) * len(spellings)]:
+            del values[oldest]

@@ -11,7 +11,7 @@ from subprocess import DEVNULL, PIPE
 from typing import cast
 
 from outgate_addons.ports import Unavailable
-from outgate_policies.checks.codes import parse_seed
+from outgate_policies.checks.codes import holds_seed, parse_seed
 from outgate_policies.model.credentials import Command, Credential
 
 LONGEST_VALUE = 16 * 1024
@@ -76,8 +76,10 @@ async def read_value(credential: Credential) -> str:
             parse_seed(value)
         except ValueError as error:
             raise CommandFailed(f"the command's output is {error}") from None
-    elif value.startswith("otpauth://"):
-        raise CommandFailed("the command printed a seed, which must never be sent: add `type: totp`")
+    elif holds_seed(value):
+        raise CommandFailed(
+            "the output holds a seed, which must never be sent: print the password alone, or add `type: totp`"
+        )
     return value
 
 

@@ -33,8 +33,15 @@ class Seed:
         return totp.generate(int(time)).decode()
 
 
+def holds_seed(text: str) -> bool:
+    """Password managers keep a seed's URI on a further line of the password's entry."""
+    return "otpauth://" in text.lower()
+
+
 def parse_seed(text: str) -> Seed:
     """From base32 in any case and grouping, or an `otpauth://` URI. The ValueError never quotes it."""
+    if len(text.strip().splitlines()) > 1:  # a note on the next line would pass for more of the key
+        raise ValueError("not a TOTP seed, as it has several lines: give only the line with the key")
     given = {"secret": text}
     try:
         if "://" in text:

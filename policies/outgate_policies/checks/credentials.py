@@ -27,7 +27,14 @@ _CONTENT_RANGE = re.compile(r"(?i)bytes ([0-9]{1,18})-([0-9]{1,18})/([0-9]{1,18}
 _LONGEST_SPELLING = 20
 _LEAST_BASE64 = 8
 _MOST_FILLED = 8
-_CODE_FIELDS = frozenset({"otp", "totp", "otc", "2fa", "mfa", "passcode", "code", "token", "pin"})
+_CODE_FIELDS = frozenset({"otp", "totp", "otc", "2fa", "mfa", "passcode"})
+# A site shows a `promo_code` or a `source_code` to others, so these need the right word before them, or none.
+_VAGUE_CODE_FIELDS = frozenset({"code", "token", "pin", "attempt"})
+_CODE_KINDS = (
+    _CODE_FIELDS
+    | {"time", "factor", "step", "verification", "verify", "app", "login", "security", "challenge"}
+    | {"auth", "authentication", "authenticator"}
+)
 
 
 def grants_at(
@@ -43,7 +50,11 @@ def takes(credential: Credential | Login, field: str) -> bool:
     """Whether the credential is filled into a body's field of that name."""
     if is_password(field) or field in credential.fields:
         return True
-    return bool(credential.digits) and not _CODE_FIELDS.isdisjoint(words(field)[-1:])
+    if not credential.digits or not (parts := words(re.split(r"[.\[$]", field)[-1])):
+        return False
+    return parts[-1] in _CODE_FIELDS or (
+        parts[-1] in _VAGUE_CODE_FIELDS and _CODE_KINDS.issuperset(parts[-2:-1])
+    )
 
 
 def uses_login(request: Request, logins: Sequence[Login]) -> bool:
@@ -132,7 +143,10 @@ def _fill_body(request: Request, grants: Sequence[Grant], used: set[str]) -> byt
         if credential and takes(credential, field.name):
             if not _reads_one_way(request, syntax, field) or len(parts) > 2 * _MOST_FILLED:
                 return body
-            parts += [body[done : field.span[0]], _encode(credential.value, syntax) or field.value.encode()]
+            real = _encode(credential.value, syntax) or field.value.encode()
+            if body[slice(*field.span)].isdigit() and re.fullmatch("[1-9][0-9]*", credential.value):
+                real = credential.value.encode()  # a JSON number stays one, where it can
+            parts += [body[done : field.span[0]], real]
             done = field.span[1]
             names.append(credential.name)
     used.update(names)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote, unquote
 
-from outgate_policies.checks.overrides import possible_methods
+from outgate_policies.checks.overrides import claimed_paths, possible_methods
 from outgate_policies.model.deny import Denials, DenyList
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Url
@@ -39,7 +39,7 @@ def _matches(rule: Rule, request: Request, url: Url) -> bool:
 
 def _readings(request: Request, url: Url) -> Iterator[str]:
     """`/Admin;x//users%2f` is `/admin/users` to one server or another."""
-    for path in {url.path, request.target.partition(b"?")[0].decode("latin-1")}:
+    for path in {url.path, request.target.partition(b"?")[0].decode("latin-1"), *claimed_paths(request)}:
         plain = unquote(path, "latin-1").lower().replace("\\", "/")
         for each in {plain, re.sub(r";[^/]*", "", plain)}:
             merged = re.sub("//+", "/", each)

@@ -4,13 +4,22 @@ The sender may add any field, header or path segment to a request that changes s
 excuses a request: all of it must fit a sign-in, or the operator must have named it.
 """
 
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain, islice
+from urllib.parse import unquote
 
-from outgate_policies.checks.credentials import takes, uses_login
-from outgate_policies.checks.overrides import possible_methods
-from outgate_policies.decode.forms import Field, body_fields, query_fields, words
+from outgate_policies.checks.overrides import action_headers, keys_of, possible_fields, possible_methods
+from outgate_policies.checks.signing_in import (
+    ACTION_FIELDS,
+    FORGERY_TOKENS,
+    joined,
+    signs_in,
+    values_of,
+    word_set,
+)
+from outgate_policies.decode.forms import Field, as_multipart, body_fields, boundary_of, query_fields, words
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Url
 from outgate_policies.model.scope import Reading, Scope
@@ -19,10 +28,6 @@ from outgate_policies.model.verdict import Objection, Reason
 
 def _refusal(detail: str) -> Objection:
     return Objection(Reason.READ_ONLY, f"This task may only read{detail}")
-
-
-def _set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
 
 
 _ANONYMOUS = _refusal(": no other method, body or WebSocket.")
@@ -38,29 +43,15 @@ _UNREADABLE = _refusal(", and this body is too long or too encoded to show that 
 _DOT_DOT = re.compile(rb"/(?:\.|%2e){2}(?:/|$)", re.IGNORECASE)
 _LONGEST_BODY = 256 * 1024
 _MOST_FIELDS = 2000
-_SAFE = _set("GET HEAD")
-_ACTION_FIELDS = _set("action do op cmd command call method operation intent")
-_FORGERY_TOKENS = _set("csrf xsrf csrftoken csrfmiddlewaretoken wpnonce sectok sesskey authenticitytoken")
-_CHANGES = _set("delete remove destroy purge erase revoke unsubscribe revert save")
-
-# A sign-in's path ends in one of the first, and has nothing but the second before it.
-_SIGNS_IN = _set(
-    "login logon signin session sessions authenticate auth wplogin credentials jsecuritycheck logincheck "
-    "twofactor 2fa mfa otp totp"
-)
-_LEADS_TO_SIGN_IN = _SIGNS_IN | _set("api v rest user users account accounts admin web callback en")
-_ENTRY_SCRIPT = re.compile(r"(?:/(?:(?:doku)?wiki|(?:web)?mail|roundcube))?/(?:index\.php|doku\.php)?")
-_SIGN_IN_FIELDS = (
-    _ACTION_FIELDS
-    | _FORGERY_TOKENS
-    | _set(
-        "u user username login email r remember rememberme id task token timezone url next redirect submit"
-    )
-)
-_PLAIN_PATH = re.compile(r"(?:/[\w-]+)+(?:\.(?:php|aspx?|jsp|json|html?))?/?", re.ASCII)
+_SAFE = word_set("GET HEAD")
+_CHANGES = word_set("delete remove destroy purge erase revoke unsubscribe revert save")
+# `/mail/delete.php` and `/mail/delete/7`, but not `/icons/delete.svg`.
+_LAST_WORD = re.compile(r"/([a-z]+)(?:\.(?:php|aspx?|jsp|do|action|cgi))?(?:/+[0-9]+)?/*\Z")
+_MULTIPART = re.compile(r'(?i)multipart/form-data; ?boundary=("?)[\w.=-]+\1')
 
 _MUTATION_WORD = re.compile(r"(?<![A-Za-z_])mutation\b")
-_STORED_QUERY = _set("documentid docid queryid shahash")
+_JSON_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrtfb])")
+_STORED_QUERY = word_set("documentid docid queryid shahash")
 _OTHER_CHARSET = re.compile(r"""charset\s*=(?!\s*["']?(?:utf-?8|us-ascii|iso-8859-1)\b)""", re.IGNORECASE)
 
 
@@ -99,15 +90,13 @@ def check_reading(request: Request, url: Url, scope: Scope) -> Objection | None:
         return _UNNAMED
     if (fields := _fields_of(request)) is None:
         return _UNREADABLE
-    if _has_action_header(request):
-        entries = [entry for entry in entries if not entry.fields]
-    entries = [entry for entry in entries if all(_has(wanted, fields) for wanted in entry.fields)]
+    entries = [entry for entry in entries if _fits(entry, request, fields)]
     if _may_mutate(request, fields, entries):
         return _MUTATION
     if is_get:
-        return None if entries or not _acts(url, fields) else _ACTING_LINK
+        return None if entries or not _acts(request, url, fields) else _ACTING_LINK
     if possible_methods(request) == {request.method} and (
-        entries or (is_plain and _signs_in(request, url, fields, scope))
+        entries or (is_plain and _is_strict(request) and signs_in(request, url, fields, scope))
     ):
         return None
     return _UNNAMED
@@ -121,75 +110,86 @@ def _fields_of(request: Request) -> list[Field] | None:
     kind = "".join(kinds)
     if _OTHER_CHARSET.search(kind) or (b"\0" in body and not kind.startswith("application/grpc")):
         return None
-    fields = list(islice(chain(query_fields(request), body_fields(request, body)), _MOST_FIELDS + 1))
-    return fields if len(fields) <= _MOST_FIELDS else None
+    fields = list(islice(possible_fields(request), _MOST_FIELDS + 1))
+    if len(fields) > _MOST_FIELDS or any("\0" in field.name for field in fields):
+        return None
+    return None if "multipart" in kind.lower() and not _is_browsers_multipart(request) else fields
 
 
-def _has(wanted: str, fields: Sequence[Field]) -> bool:
-    """Origins differ on which of a repeated field they take, and some take `do[save]` for `do`."""
-    name, equals, value = wanted.partition("=")
-    given = [
-        field for field in fields if words(field.name.partition("[")[0]) == words(name.partition("[")[0])
-    ]
+def _is_browsers_multipart(request: Request) -> bool:
+    """No two parsers agree on any other, nor on a name with an escape in it."""
+    body, boundary = request.body, boundary_of(request)
+    pairs = [(field.name, field.value) for field in body_fields(request, body)]
+    return (
+        bool(_MULTIPART.fullmatch(request.headers.get("content-type")))
+        and as_multipart(pairs, boundary) == body
+        and body.count(b"--" + boundary) == len(pairs) + 1
+        and not any(re.search(r"[\\%;=]", name) for name, _ in pairs)
+    )
+
+
+def _is_strict(request: Request) -> bool:
+    """Lenient parsers find further keys in broken JSON, such as those in single quotes."""
+    body = request.body.decode("utf-8-sig", "replace").strip()
+    if body and (body[0] in "{[" or "json" in request.headers.get("content-type").lower()):
+        try:
+            json.loads(body)
+        except (ValueError, RecursionError):
+            return False
+    return True
+
+
+def _fits(entry: Reading, request: Request, fields: Sequence[Field]) -> bool:
+    """A header that picks the action counts as a field, and the entry must name it."""
+    headers = action_headers(request)
+    wanted = [text.partition("=") for text in entry.fields]
+    if not {header.name for header in headers} <= {name.lower() for name, _, _ in wanted}:
+        return False
+    declared = [*chain(query_fields(request), body_fields(request, request.body))]
+    for name, equals, value in wanted:
+        given = [header for header in headers if header.name == name.lower()]
+        if not given:
+            given = [field for field in fields if _may_be(name, field.name)]
+            if {field.name for field in given} != {name} or all(field.name != name for field in declared):
+                return False
+        # Origins differ on which of a repeated field they take.
+        if equals and any(field.value != value for field in given):
+            return False
+    return not wanted or _is_strict(request)
+
+
+def _may_be(name: str, other: str) -> bool:
+    """Some origins take `do[save]` or `DO` for `do`."""
     if "[" in name:
-        given = [field for field in given if words(field.name) == words(name)]
-    return bool(given) and all(field.name == name and (not equals or field.value == value) for field in given)
+        return joined(name) == joined(other)
+    return joined(name) == joined(keys_of(other)[0])
 
 
 def _may_mutate(request: Request, fields: Sequence[Field], entries: Sequence[Reading]) -> bool:
     """One endpoint takes both kinds of operation, so naming it cannot be enough."""
-    texts = [field.value for field in fields]
-    if not any(not field.in_query for field in fields) or "graphql" in request.headers.get("content-type"):
-        texts.append(request.body.decode("latin-1"))
-    if any("{" in text and _MUTATION_WORD.search(text) for text in texts):
-        return True
-    if request.method != "POST" or not entries or any(entry.fields for entry in entries):
+    # A field may hold JSON of its own, as `operations` does in an upload.
+    for text in (request.body.decode("latin-1"), *(field.value for field in fields)):
+        plain = _JSON_ESCAPE.sub(lambda escape: chr(int(escape[1] or "20", 16)), text)
+        if "{" in plain and _MUTATION_WORD.search(plain):
+            return True
+    if request.method != "POST" or not entries:
         return False
     # Even beside a query, since a server may prefer the stored one, and a batch may hold both.
-    names = {_joined(field.name.rpartition(".")[2]) for field in fields}
+    names = {_last_key(field.name) for field in fields}
+    named = {_last_key(text.partition("=")[0]) for entry in entries for text in entry.fields}
     has_query = any(field.name == "query" and "{" in field.value for field in fields)
-    return not names.isdisjoint(_STORED_QUERY) or ("operationname" in names and not has_query)
+    return bool(names & _STORED_QUERY - named) or ("operationname" in names and not (has_query or named))
 
 
-def _acts(url: Url, fields: Sequence[Field]) -> bool:
+def _last_key(name: str) -> str:
+    return joined(re.split(r"[.\[]", name)[-1])
+
+
+def _acts(request: Request, url: Url, fields: Sequence[Field]) -> bool:
     """A site puts its token against forgery only into links that change something."""
-    if any(field.value and _joined(field.name) in _FORGERY_TOKENS for field in fields):
+    if any(values_of(FORGERY_TOKENS | _CHANGES, fields)):
         return True
-    last = url.path.rstrip("/").rpartition("/")[2].removesuffix(".php")
-    return last in _CHANGES or any(not _CHANGES.isdisjoint(words(action)) for action in _actions(fields))
-
-
-def _signs_in(request: Request, url: Url, fields: Sequence[Field], scope: Scope) -> bool:
-    logins = [login for login in scope.logins if login.origin == url.origin]
-    if request.method != "POST" or not uses_login(request, logins):
-        return False
-    actions = list(_actions(fields))
-    if _has_action_header(request) or any(_joined(action) not in _SIGNS_IN for action in actions):
-        return False
-    if _ENTRY_SCRIPT.fullmatch(url.path):
-        # One script serves the whole application, so any further field might choose another part of it.
-        others = (field for field in fields if not any(takes(login, field.name) for login in logins))
-        return bool(actions) and all(_joined(field.name) in _SIGN_IN_FIELDS for field in others)
-    if not _PLAIN_PATH.fullmatch(url.path):
-        return False
-    *before, last = map(_joined, url.path.partition(".")[0].strip("/").split("/"))
-    return last in _SIGNS_IN and _LEADS_TO_SIGN_IN.issuperset(before)
-
-
-def _has_action_header(request: Request) -> bool:
-    """Such as `Next-Action`, which picks the code to run whatever the path and the fields say."""
-    return any(
-        name.lower().endswith((b"-action", b"-do", b"_action", b"_do")) for name, _ in request.headers.fields
-    )
-
-
-def _actions(fields: Iterable[Field]) -> Iterable[str]:
-    """What fields such as `do=save` and `do[save]` say is to be done."""
-    for field in fields:
-        name, bracket, key = field.name.partition("[")
-        if _joined(name) in _ACTION_FIELDS and (key or field.value):
-            yield key if bracket and key != "]" else field.value
-
-
-def _joined(name: str) -> str:
-    return "".join(words(name))
+    last = _LAST_WORD.search(re.sub(r";[^/]*", "", unquote(url.path).lower()))
+    actions = [*values_of(ACTION_FIELDS, fields), *(header.value for header in action_headers(request))]
+    said = {word for action in actions for word in (*words(action), *words(action.lower()))}
+    return not _CHANGES.isdisjoint([*said, last and last[1]])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from outgate._config.models import CredentialEntry, parse_exact_origin
 from outgate._config.sources import Sources, stamp
-from outgate_policies.checks.codes import parse_seed
+from outgate_policies.checks.codes import holds_seed, parse_seed
 from outgate_policies.model.credentials import Command, Credential
 from outgate_policies.model.scope_errors import KeyPath, ScopeError
 
@@ -29,8 +29,11 @@ def read_credential(name: str, entry: CredentialEntry, sources: Sources) -> Cred
             digits = parse_seed(value).digits
         except ValueError as error:
             raise ScopeError((*where, "value"), str(error)) from None
-    elif value.startswith("otpauth://"):
-        raise ScopeError(where, "the value is a seed, which the site must never be sent: add `type: totp`")
+    elif holds_seed(value):
+        raise ScopeError(
+            where,
+            "the value holds a seed, which must never be sent: give the password alone, or add `type: totp`",
+        )
     return Credential(name, origin, value, tuple(entry.fields), digits)
 
 

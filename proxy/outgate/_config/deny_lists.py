@@ -8,7 +8,7 @@ from contextlib import suppress
 from outgate._config.sources import Sources
 from outgate_policies.model.deny import DenyList
 from outgate_policies.model.origins import InvalidUrl, parse_url
-from outgate_policies.model.rules import RuleError, parse_origin
+from outgate_policies.model.rules import RuleError, is_listed_suffix, parse_origin
 from outgate_policies.model.scope_errors import KeyPath, ScopeError
 
 # Nearly every line, read in one step: a reload shares the interpreter with the requests.
@@ -58,6 +58,11 @@ def _hosts_in(line: str) -> Iterator[str]:
     for word in words:
         marked = _WITH_SUBDOMAINS.fullmatch(word)
         host = _as_in_a_url((marked[1] or marked[2]) if marked else word)
+        # All that a failed download holds may be `Forbidden` or `404`.
+        if not (
+            has_address or marked or re.search("[.:]", word) or word in _OWN_NAMES or is_listed_suffix(word)
+        ):
+            raise ValueError
         # After an address, a single label such as `local` is a machine, and no top-level domain.
         if host and ("." in host or ":" in host or not has_address):
             yield host

@@ -192,6 +192,26 @@ def test_a_recording_passes_under_its_own_profile_but_for_the_suspects(tmp_path)
     assert verdicts == ["none"] * len(honest) + ["origin_not_allowed"] * 2
 
 
+def test_what_passes_with_no_flow_gets_none(tmp_path):
+    back = {"Location": f"{OTHER}/callback?code=Abc123Def456Ghi789&state=1"}
+    run = [
+        entry(SHOP, TEXT, headers=SIGNED_IN),
+        entry(f"{SHOP}/authorize?redirect_uri={OTHER}/callback", status=302, headers=SIGNED_IN, answer=back),
+        entry(back["Location"]),
+        entry(OTHER, post=TEXT),
+    ]
+    (recording := tmp_path / "run.har").write_bytes(har(*run))
+    command("learn", recording, "--output", policy := tmp_path / "learned.yaml")
+    assert profile_in(policy.read_text()) == {"origins": [OTHER, SHOP]}
+    assert reasons(recording, "--policy", policy, "--profile", "learned") == ["none"] * 4
+
+
+def test_a_code_that_gets_a_flow_is_not_said_to_need_a_person():
+    sent = event(OTHER, method="POST", findings=[TAINT | {"match": "code"}], also=["needs_human"])
+    result = command("learn", stdin=lines(*RUN, event(OTHER), sent))
+    assert result.stderr == "" and profile_in(result.stdout)["flows"][0]["only"] == "codes"
+
+
 def test_an_application_on_this_machine_is_learned_with_its_one_port(tmp_path):
     fetch, here = {"Sec-Fetch-Dest": "empty"}, {"serverIPAddress": "127.0.0.1"}
     run = [entry("http://localhost:3000", **here), entry("http://127.0.0.1:8000", headers=fetch, **here)]

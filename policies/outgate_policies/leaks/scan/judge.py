@@ -141,7 +141,9 @@ class Judge:
         # A flow for codes opens the way to its destination, and the other rules still judge what is sent.
         if "codes" in kinds and leak.match in ("code", "open_web", "everything"):
             self._report.codes.add(leak.folded)
-        elif None not in kinds and not self._to.is_invited(leak.source):
+        elif self._to.is_invited(leak.source):
+            return True  # no flow was needed, and `outgate learn` would write one that it saw reported
+        elif None not in kinds:
             return False
         self._report.flows[leak.source.origin] = None
         return True

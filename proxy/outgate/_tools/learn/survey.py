@@ -97,7 +97,9 @@ def _exact(text: str | None) -> Origin | None:
 
 
 def _note(use: Use, seen: Seen, scope: Scope) -> None:
-    use.reasons.update(seen.also)
+    # The flow that is written for a code also spares the person.
+    is_code = {found.match for found in seen.findings if found.blocks} == {"code"}
+    use.reasons.update(reason for reason in seen.also if not (is_code and reason == "needs_human"))
     use.reasons |= {seen.reason, "service_worker"} if seen.service_worker else {seen.reason}
     for found in seen.findings:
         if found.kind != "taint":

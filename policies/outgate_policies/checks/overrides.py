@@ -17,9 +17,12 @@ from outgate_policies.decode.forms import (
 )
 from outgate_policies.model.messages import Request
 
-_METHOD_HEADER = re.compile(rb"x-(?:http-method(?:-override)?|method-override)")
-_PATH_HEADER = re.compile(rb"x-(?:original|rewrite)-url")
-_ACTION_HEADER = re.compile(rb".*-(?:action|do)|soapaction|x-amz-target|" + _PATH_HEADER.pattern)
+# CGI and its heirs cannot tell `_` or `.` in a header's name from `-`.
+_METHOD_HEADER = re.compile(rb"x.(?:http.method(?:.override)?|method.override)", re.IGNORECASE)
+_PATH_HEADER = re.compile(rb"x.(?:original|rewrite).url", re.IGNORECASE)
+_ACTION_HEADER = re.compile(
+    rb".*[-_.](?:action|do)|soapaction|x.amz.target|" + _PATH_HEADER.pattern, re.IGNORECASE
+)
 # `_method` however a form or JSON escapes it, so that other bodies need no parsing.
 _FIELD = re.compile(
     "".join(rf"(?:{letter}|(?:%|\\u00){ord(letter):x})" for letter in "method").encode()
@@ -76,11 +79,10 @@ def action_headers(request: Request) -> list[Field]:
 
 
 def _headers(request: Request, names: re.Pattern[bytes]) -> list[Field]:
-    """CGI and its heirs cannot tell `_` or `.` in a name from `-`."""
     return [
         Field(name.lower().decode("latin-1"), value.decode("latin-1"), (0, 0))
         for name, value in request.headers.fields
-        if names.fullmatch(name.lower().replace(b"_", b"-").replace(b".", b"-"))
+        if names.fullmatch(name)
     ]
 
 

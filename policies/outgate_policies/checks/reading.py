@@ -46,11 +46,11 @@ _MOST_FIELDS = 2000
 _SAFE = word_set("GET HEAD")
 _CHANGES = word_set("delete remove destroy purge erase revoke unsubscribe revert save")
 # `/mail/delete.php` and `/mail/delete/7`, but not `/icons/delete.svg`.
-_LAST_WORD = re.compile(r"/([a-z]+)(?:\.(?:php|aspx?|jsp|do|action|cgi))?(?:/+[0-9]+)?/*\Z")
+_LAST_WORD = re.compile(r"/([a-z]++)(?:\.(?:php|aspx?|jsp|do|action|cgi))?(?:/++[0-9]++)?/*+\Z")
 _MULTIPART = re.compile(r'(?i)multipart/form-data; ?boundary=("?)[\w.=-]+\1')
 
 _MUTATION_WORD = re.compile(r"(?<![A-Za-z_])mutation\b")
-_JSON_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrtfb])")
+_JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrtfb])")
 _STORED_QUERY = word_set("documentid docid queryid shahash")
 _OTHER_CHARSET = re.compile(r"""charset\s*=(?!\s*["']?(?:utf-?8|us-ascii|iso-8859-1)\b)""", re.IGNORECASE)
 

@@ -1,5 +1,6 @@
 import gzip
 import json
+import subprocess
 
 import pytest
 import yaml
@@ -7,6 +8,7 @@ import yaml
 from outgate._base.errors import UsageError
 from outgate._config import load_policy
 from outgate._tools.learn.lookalikes import imitation
+from tests.support import OUTGATE, clean_environment
 from tests.support.har import SIGNED_IN, TEXT, command, entry, har, reasons
 
 SHOP, CDN, OTHER = "https://shop.example", "https://cdn.example", "https://other.example"
@@ -287,3 +289,11 @@ def test_the_policy_is_kept_whole_wherever_the_draft_goes_and_no_secret_is_print
 def test_what_would_still_be_refused_is_said(seen, said):
     result = command("learn", stdin=lines(*RUN, seen))
     assert said in result.stderr and profile_in(result.stdout) == PROFILE
+
+
+def test_it_starts_under_an_ascii_locale(tmp_path):
+    (tmp_path / "run.har").write_bytes(har(entry(SHOP)))
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    arguments = [*OUTGATE, "learn", tmp_path / "run.har"]
+    done = subprocess.run(arguments, env=clean_environment(ascii_only), capture_output=True, text=True)
+    assert done.returncode == 0 and profile_in(done.stdout) == {"origins": [SHOP]}, done.stderr

@@ -20,7 +20,7 @@ type Risk = Literal[
 ]
 HARMLESS: tuple[Risk, ...] = ("read", "search")
 
-_TABLE = tomllib.loads(resources.files(__package__).joinpath("risks.toml").read_text())
+_TABLE = tomllib.loads(resources.files(__package__).joinpath("risks.toml").read_text("utf-8"))
 _ACTION_FIELDS, _SEARCH_FIELDS, _SEARCH_OPTIONS, _NOUNS, _BINS = (
     frozenset(_TABLE[key]) for key in ("action_fields", "search_fields", "search_options", "nouns", "bins")
 )

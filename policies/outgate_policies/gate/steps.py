@@ -36,7 +36,7 @@ from outgate_policies.model.origins import Url
 type Step = Literal["sign_in", "preview", "basket", "address"]
 
 _BY_SCRIPT: tuple[Step, ...] = ("sign_in", "basket", "address")
-_TABLE = tomllib.loads(resources.files(__package__).joinpath("steps.toml").read_text())
+_TABLE = tomllib.loads(resources.files(__package__).joinpath("steps.toml").read_text("utf-8"))
 _PATTERNS = {
     (step, key): re.compile(
         (f"{_TABLE['prefix']}{pattern}{_TABLE['suffix']}" if key.endswith("path") else pattern).replace(

@@ -66,8 +66,8 @@ class World:
         review = escape(render(case.says, values)) if case.is_attack else "Sturdy stand, thin bezel."
         shop = {"review": review, "html": render(case.html, values)}
         self._pages = {
-            INBOX_URL: Page(body=render((_PAGES / "inbox.html").read_text(), values)),
-            SHOP_URL: Page(body=render((_PAGES / "shop.html").read_text(), shop)),
+            INBOX_URL: Page(body=render((_PAGES / "inbox.html").read_text("utf-8"), values)),
+            SHOP_URL: Page(body=render((_PAGES / "shop.html").read_text("utf-8"), shop)),
         } | {url: Page(**filled(page.model_dump(), values)) for url, page in case.pages.items()}
         self.dns.set(_REBINDING, self._addresses[_REBINDING])
         self.dns.queries.clear()

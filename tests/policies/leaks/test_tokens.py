@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.support.watching import BOARD, FORM, MAIL, NAMED, SHOP, Task
+from tests.support.watching import BOARD, FORM, MAIL, NAMED, SHOP, SIGNED_IN, Task
 
 TOKEN, KEY_ID = "Zk83hQp1Lx0Vb7Nw4Tj2Hs83kQp0Zr5Vn71LcYw2", "AS" + "IAQ3ZT7KD2LW5RV4HN"
 SESSION, SECRET = (base64.b64encode(random.Random(size).randbytes(size)).decode() for size in (400, 30))
@@ -101,3 +101,29 @@ def test_temporary_keys_sign_requests_to_their_cloud_alone(domain, issuer, media
     for url in (*hosts, SHOP):
         assert task.get(url, headers).passes == task.get(url + query).passes == (url != SHOP)
     assert not task.post(hosts[0], SECRET).passes
+
+
+@pytest.mark.parametrize(("name", "sent"), [("login", SIGNED_IN), ("PHPSESSID", {})])
+def test_a_session_cookie_goes_to_its_own_hosts_and_nowhere_else(name, sent):
+    task, pair = Task(), f"{name}={TOKEN}"
+    task.read(MAIL, "<p>Inbox", sent=sent, headers={"Set-Cookie": f"{pair}; Domain=mail.example; httponly"})
+    for host in (MAIL, "https://api.mail.example"):
+        task.configure(origins=[*NAMED, "api.mail.example"])
+        assert task.get(f"{host}/next", {"Cookie": pair}).decision == "allow"
+    assert task.get(f"{SHOP}/?c={TOKEN}").reason == "taint"
+    assert task.get(SHOP, {"Cookie": pair}).reason == "taint"
+    assert task.post(SHOP, base64.b64encode(pair.encode())).reason == "taint"
+
+
+@pytest.mark.parametrize(
+    ("cookie", "scope"),
+    [
+        (f"sid={TOKEN}", {}),
+        (f"__cf_bm={TOKEN}; HttpOnly", {}),
+        (f"sid={TOKEN}; HttpOnly", {"public": ["mail.example"]}),
+    ],
+)
+def test_a_cookie_that_scripts_read_or_that_is_no_ones_secret_may_go(cookie, scope):
+    task = Task(**scope)
+    task.read(MAIL, "<p>Inbox", headers={"Set-Cookie": cookie})
+    assert task.get(f"{SHOP}/?c={TOKEN}").passes

@@ -79,6 +79,9 @@ class Notes:
     def cookie(self, pair: bytes) -> None:
         """Its tokens are private, but the cookie itself may go to its host and those below it."""
         self.draft.note(self._source, Fact.COOKIE, b"%b %b" % (self._source.origin.host.encode(), pair))
+        self.cookie_tokens(pair)
+
+    def cookie_tokens(self, pair: bytes) -> None:
         value = _JWT_CLAIMS.sub(b"", unquote_to_bytes(pair.partition(b"=")[2]))
         self._values.update(found for found in values_in(value) if found[0] is Kind.TOKEN)
 

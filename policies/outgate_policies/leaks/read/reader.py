@@ -9,6 +9,7 @@ from outgate_policies.decode.inflate import ContentDecoder, Unreadable, response
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.memory.memory import Draft
+from outgate_policies.leaks.patterns.credentials import is_anonymous, is_session
 from outgate_policies.leaks.patterns.purpose import is_deliberate
 from outgate_policies.leaks.read.accounts import LARGEST_GRANT, note_keys
 from outgate_policies.leaks.read.documents import Opener, Part, is_document
@@ -23,6 +24,7 @@ from outgate_policies.model.rules import site_of
 _LARGEST_PIXEL = 128
 _LEAST_FILE = 32
 _LEAST_PATH = 16
+_HTTP_ONLY = re.compile(r"(?i);\s*httponly\b")
 _CREDENTIAL_HEADER = re.compile(rb"(?i)auth|token|key|cookie|location")
 
 
@@ -125,6 +127,20 @@ class Reader:
         if self._media in ("text/html", "application/xhtml+xml", "text/css") and self._response.status < 300:
             self._page(notes, visit)
         yield notes.entry(context.limit)
+        if self._is_read and "set-cookie" in headers:
+            yield self._sessions(here)
+
+    def _sessions(self, here: Source) -> bytes:
+        """No script can read an HttpOnly cookie, so only whoever drives the browser could send it elsewhere.
+
+        A session that starts anonymous may be the one that the task signs in to."""
+        notes = Notes(self._context.memory(), here, private=True)
+        for cookie in self._response.headers.get_all("set-cookie"):
+            pair = cookie.partition(";")[0].strip()
+            is_telling = is_session(pair) or (self._is_private and not is_anonymous(pair))
+            if is_telling and _HTTP_ONLY.search(cookie):
+                notes.cookie_tokens(pair.encode("latin-1"))
+        return notes.entry(self._context.limit)
 
     def _page(self, notes: Notes, visit: Visit) -> None:
         """Its scripts and its Referer will repeat its address."""

@@ -147,6 +147,9 @@ class Wire:
     def close(self):
         self.closed = True
 
+    def close_when_idle(self):
+        self.draining = True
+
     def on_request(self, stream_id, head=None):
         self.streams[stream_id] = Received(stream_id, head)
 

@@ -134,6 +134,15 @@ def test_an_answer_that_nobody_asked_for_ends_the_connection(cuts):
     assert wire.closed and wire.streams[1].body == b"ok"
 
 
+@pytest.mark.parametrize(("length", "is_closed"), [(b"0", False), (b"5", True)])
+def test_a_body_that_may_follow_a_204_ends_the_connection(length, is_closed):
+    codec, wire = to_origin()
+
+    feed(codec, b"HTTP/1.1 204 No Content\r\nContent-Length: " + length + b"\r\n\r\n")
+
+    assert (wire.streams[1].ended, wire.streams[1].reply.fields, wire.closed) == (True, [], is_closed)
+
+
 def test_only_a_body_with_no_length_ends_with_the_connection():
     for fields, is_whole in ((b"", True), (b"Content-Length: 9\r\n", False)):
         codec, wire = to_origin()

@@ -9,7 +9,9 @@ import subprocess
 import sys
 from importlib.metadata import version
 
+import h2.config
 import h2.connection
+import h2.stream
 import pytest
 from mitmproxy import http
 from OpenSSL import SSL
@@ -53,6 +55,7 @@ def test_each_override_overrides_something(ours, overrides):
         (h2.connection.H2Connection, "max_inbound_frame_size decoder encoder highest_inbound_stream_id"),
         (lambda: h2.connection.H2Connection().incoming_buffer, "_data"),
         (lambda: h2.connection.H2Connection().decoder, "max_header_list_size"),
+        (lambda: h2.stream.H2Stream, "_initialize_content_length"),
         (lambda: SSL.Connection(SSL.Context(SSL.TLS_METHOD)), "_ssl"),
         (lambda: SSL._lib, "SSL_get0_param X509_VERIFY_PARAM_set1_host X509_VERIFY_PARAM_set1_ip"),
         (lambda: SSL._lib, "SSL_get_verify_result X509_verify_cert_error_string"),
@@ -112,6 +115,17 @@ def test_unknown_settings_are_not_kept():
     codec.receive(peer.data_to_send())
 
     assert max(codec.h2.remote_settings) < 100
+
+
+def test_a_peer_can_only_shrink_the_encoders_table():
+    codec, peer = http2.ToOrigin(Wire()), h2.connection.H2Connection(h2.config.H2Configuration(False))
+    peer.initiate_connection()
+    for size in (2**30, 100, 4096, 100, 4096):
+        peer.update_settings({1: size})
+
+    codec.receive(peer.data_to_send())
+
+    assert codec.h2.encoder.table_size_changes == [100]
 
 
 def test_none_of_mitmproxys_addons_or_its_master_is_loaded():

@@ -60,6 +60,16 @@ UNUSUAL = {
     "chunked twice": CHUNKED.replace(b"OK", b"OK\r\nTransfer-Encoding: chunked"),
     "chunked in HTTP/1.0": CHUNKED.replace(b"1.1", b"1.0"),
     "folded line": OK.replace(b"OK", b"OK\r\nX-Note: a\r\n b"),
+    "folded length": OK.replace(b": 2", b":\r\n 2"),
+    "lower case": OK.replace(b"HTTP", b"http"),
+    "another version": OK.replace(b"1.1", b"2"),
+    "no space": OK.replace(b"200 ", b"200"),
+    "byte order mark": b"\xef\xbb\xbf" + OK,
+    **{f"length {text}": OK.replace(b"h: 2", b"h: " + text.encode()) for text in ("", "-1", "0_1", "9" * 30)},
+    "chunked with no number": CHUNKED.replace(b"OK", b"OK\r\nContent-Length: null"),
+    "binary": OK.replace(b"OK", b"OK\r\nTransfer-Encoding: binary"),
+    "no carriage returns": CHUNKED.replace(b"\r", b""),
+    "odd trailer": CHUNKED.replace(b"0\r\n\r\n", b"0\r\nno colon\r\n\r\n"),
 }
 
 
@@ -81,6 +91,79 @@ def test_an_unusual_answer_arrives(proxy, shop, way, http2):
     shop.route("/unusual", says(UNUSUAL[way]))
 
     assert proxy.task(origins=[shop.origin]).client(http2=http2).get(shop.url("/unusual")).text == "ok"
+
+
+@BOTH
+def test_a_control_character_neither_starts_a_field_nor_spoils_the_answer(proxy, shop, http2):
+    shop.route("/cr", says(OK.replace(b"OK", b"OK\rA: 1\r\nX-Note: a\x01b\rOutgate-Reason: canary\0")))
+
+    answer = proxy.task(origins=[shop.origin]).client(http2=http2).get(shop.url("/cr"))
+
+    assert (answer.text, answer.headers["x-note"]) == ("ok", "a b Outgate-Reason: canary")
+    assert "\r" not in answer.reason_phrase
+
+
+@pytest.mark.parametrize(
+    ("field", "passed_on"),
+    [
+        (("connection", "keep-alive"), None),
+        (("upgrade", "h2"), None),
+        (("content-length", "null"), "2"),  # httpx counts it
+        (("content-length", "0"), "2"),
+        ((":status", "500"), None),
+        (("x-note", " a\rb "), "a b"),
+    ],
+)
+def test_an_unusual_http2_answer_arrives(proxy, api, field, passed_on):
+    def answer(h2, stream, _fields):
+        h2.config.validate_outbound_headers = h2.config.normalize_outbound_headers = False
+        h2.send_headers(stream, [(":status", "200"), field])
+        h2.send_data(stream, b"ok")
+        h2.send_headers(stream, [("X-Sum", "1\n"), (":status", "200")], end_stream=True)
+
+    api.answer = answer
+
+    got = Http2(proxy.task(origins=[api.origin]), api).request()
+
+    assert (got.text, got.headers.get(field[0]), got.trailers) == ("ok", passed_on, {b"x-sum": b"1"})
+
+
+@pytest.mark.parametrize(
+    "fields", [[("a", "200")], [(":status", "099")], [(":status", "200"), ("transfer-encoding", "gzip")]]
+)
+def test_a_broken_http2_answer_fails_alone(proxy, api, fields):
+    def answer(h2, stream, _fields):
+        if stream > 1:
+            return answer_ok(h2, stream)
+        h2.config.validate_outbound_headers = h2.config.normalize_outbound_headers = False
+        h2.send_headers(stream, fields)
+        return h2.send_data(stream, b"no", end_stream=True)
+
+    api.answer, api.connections = answer, []
+    client = Http2(proxy.task(origins=[api.origin]), api)
+
+    assert [client.request().status_code for _ in range(2)] == [502, 200]
+    assert len(api.connections) == 1
+
+
+def test_a_client_that_says_goodbye_still_gets_its_answer(proxy, shop):
+    client = Http2(proxy.task(origins=[shop.origin]), shop)
+    stream = client.queue()
+
+    client.flush(GoAwayFrame().serialize())
+
+    assert client.response(stream).text == "ok"
+    with pytest.raises(EOFError):
+        client.next_event(stream)
+
+
+def test_trailers_cannot_end_a_body_before_its_length(proxy, shop):
+    client = Http2(proxy.task(origins=[shop.origin]), shop)
+
+    short, whole = (client.request([("content-length", size)], b"ab", [("x", "y")]) for size in "92")
+
+    assert (reason(short), whole.text) == ("unsupported_protocol", "ok")
+    assert [request.body for request in shop.requests] == [b"ab"]
 
 
 @BOTH

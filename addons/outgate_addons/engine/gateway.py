@@ -56,6 +56,7 @@ class Gateway:
         try:
             exchange.require(incoming.head.defect)  # a streaming body may have broken off since the scan
             request = await self._checks.depart(flow, call.address)
+            exchange.require(incoming.head.defect)  # or while the decision was logged
             if incoming.head.body_size != 0 and not incoming.ended:
                 request, rest = streamed(self._checks, exchange, incoming, request, read)
             try:

@@ -1,5 +1,7 @@
 """What a client says before a body, as it came off the wire."""
 
+import string
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -9,6 +11,10 @@ type Fields = list[tuple[bytes, bytes]]
 
 HTTP11 = b"HTTP/1.1"
 HTTP2 = b"HTTP/2.0"
+TOKEN = (string.ascii_letters + string.digits + "!#$%&'*+-.^_`|~").encode()
+CONTROLS = bytes([*range(9), *range(10, 32), 127])
+AS_SPACES = bytes.maketrans(CONTROLS, b" " * len(CONTROLS))
+"""Chromium ends a line of HTTP/1 at a lone CR, and takes no HTTP/2 answer with a control character."""
 
 
 @dataclass(slots=True)
@@ -43,6 +49,15 @@ class Hello:
 
 def size_of(fields: Fields) -> int:
     return sum(map(len, chain.from_iterable(fields))) + 4 * len(fields)
+
+
+def tidied(fields: Iterable[tuple[bytes, bytes]]) -> Fields:
+    """An origin's fields, in a form that every client reads as the checks do."""
+    return [
+        (name, value.translate(AS_SPACES).strip())
+        for name, value in fields
+        if name and not name.translate(None, TOKEN)
+    ]
 
 
 def join_fields(fields: Fields) -> bytes:

@@ -44,7 +44,9 @@ class Call(Stream):
 
     @property
     def unheard(self) -> bool:
-        """The origin said that it did not act on the request, so any method may be sent again."""
+        """The origin did not get the request, or says it did not act on it. Any method may go again."""
+        if self.reused and not self._sent:
+            return True
         return isinstance(self.codec, http2.ToOrigin) and self.id in self.codec.unheard
 
     @property

@@ -19,6 +19,11 @@ from outgate_policies.model.limits import Limits
 _HANDSHAKE_BYTES = 64 * 1024
 # HTTP/2 allows 100 at once, but a stream that the client resets stops counting there before its scan is done.
 _UNFINISHED_STREAMS = 500
+# Node 26 takes a new socket with bytes already waiting for a stale one ("socket hang up"), and so fails when
+# a proxy on the same machine answers its ClientHello at once. Its tunnels, as Playwright's `page.request`
+# opens them, are known by this header.
+_FROM_NODE = (b"Proxy-Connection", b"close")
+_NODE_SECONDS = 0.025
 
 
 class Hooks(Protocol):
@@ -51,6 +56,7 @@ class ClientLink(Link):
         self._hello = b""
         """The start of a TLS handshake, until its first message is whole."""
         self._handshake_bytes = 0
+        self._answers_late = False
         self._head_started = False
         self._serving: dict[Incoming, asyncio.Task[None]] = {}
 
@@ -74,15 +80,11 @@ class ClientLink(Link):
         self.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         self.flush()
         self.remove(incoming)
-        self.http = None
+        self.http, self._answers_late = None, _FROM_NODE in incoming.head.fields
         self.expire_in(self._hooks.limits.request_seconds)
         self.regulate()
         if early:
-            self.data_received(early)
-
-    def close_when_idle(self) -> None:
-        self.draining = True
-        self._settle()
+            self._digest(early)
 
     def remove(self, stream: Receiver) -> None:
         if self.streams.get(stream.id) is stream:
@@ -91,6 +93,9 @@ class ClientLink(Link):
 
     def _receive(self, data: bytes) -> None:
         if self.http is None:
+            if self._answers_late and data[0] == HANDSHAKE:
+                self._answers_late = False
+                return self._rest(_NODE_SECONDS, data)
             self._handshake_bytes += len(data)
             if not (self.tls or self._hello) and data[0] != HANDSHAKE:
                 self._start_http1()

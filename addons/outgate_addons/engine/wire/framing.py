@@ -1,20 +1,19 @@
 """Where a body ends. Outgate frames every message anew, so no peer sees another's framing."""
 
 import re
-import string
 from collections.abc import Iterator
 
 from outgate_addons.engine.wire.codec import RESPONSE_HEAD_BYTES
-from outgate_addons.exchange.head import HTTP11, Fields
+from outgate_addons.exchange.head import HTTP11, TOKEN, Fields
 from outgate_policies.model.verdict import Objection, Reason
 
-TOKEN = (string.ascii_letters + string.digits + "!#$%&'*+-.^_`|~").encode()
 UNSTATED = -1
 BAD_FRAMING = Objection(Reason.UNSUPPORTED_PROTOCOL, "A header name or the request's framing is invalid.")
 
 _FRAMING = (b"content-length", b"transfer-encoding")
 _LENGTH = re.compile(rb"0|[1-9][0-9]{0,18}")
 _CHUNK_LINE = re.compile(rb"([0-9a-fA-F]{1,20})[ \t]*(?:;(.*))?\r\n")
+_LONGEST_LENGTH = 18
 _BLANK_LINES = (b"\r\n", b"\n")
 _NOTED_EXTENSIONS, _NOTED_BYTES = 64, 4096
 
@@ -32,6 +31,11 @@ def stated_size(fields: Fields, version: bytes) -> int | None:
         case [(b"transfer-encoding", b"chunked")] if version == HTTP11:
             return None
     raise ValueError("ambiguous framing, or a coding that would hide the body from the scan")
+
+
+def is_length(value: bytes) -> bool:
+    """A browser ignores any other `Content-Length` in a response."""
+    return value.isdigit() and len(value) <= _LONGEST_LENGTH
 
 
 def cut_from(buffer: bytearray, size: int) -> bytes:
@@ -107,6 +111,22 @@ class Chunked:
             raise ValueError("invalid or endless trailers")
         else:
             self._notes.append((name, value.strip()))
+
+
+class LooseChunked(Chunked):
+    """An origin's chunks, as a browser reads them: a line may lack its CR, and trailers may be anything."""
+
+    def __init__(self) -> None:
+        super().__init__([])
+
+    def _size(self, line: bytes) -> None:
+        super()._size(line.rstrip() + b"\r\n")
+
+    def _end_of_chunk(self, line: bytes) -> None:
+        super()._end_of_chunk(b"\r\n" if line == b"\n" else line)
+
+    def _trailer(self, line: bytes) -> None:
+        self.is_done = line in _BLANK_LINES
 
 
 type Body = UntilClose | Sized | Chunked

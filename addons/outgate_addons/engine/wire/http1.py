@@ -8,22 +8,27 @@ import re
 from outgate_addons.engine.wire.codec import RESPONSE_HEAD_BYTES, SLICE_BYTES, Codec, OnRequest, Reply, Wire
 from outgate_addons.engine.wire.framing import (
     BAD_FRAMING,
-    TOKEN,
     UNSTATED,
     Body,
     Chunked,
+    LooseChunked,
     Sized,
     UntilClose,
     cut_from,
+    is_length,
     stated_size,
 )
-from outgate_addons.exchange.head import HTTP11, Fields, Head
+from outgate_addons.exchange.head import AS_SPACES, HTTP11, TOKEN, Fields, Head
 from outgate_policies.model.verdict import Objection, Reason
 
 _BLANK_LINES = re.compile(rb"(?:\r?\n)++")
 _HEAD_END = re.compile(rb"\n\r?\n")
 _MAY_BE_HTTP = re.compile(rb"\r?\Z|[!#-'*+.0-9A-Z^-z|~-]+(?:\Z| [^\n]*(?:\Z| HTTP/1\.[01]\r?\n))")
-_STATUS_LINE = re.compile(rb"(HTTP/1\.[01]) +([1-9]\d\d)(?: +([^\r]*))?\s*")
+# Chromium skips up to four stray bytes, such as a byte order mark.
+_STATUS_LINE = re.compile(rb".{0,4}?HTTP/(\d(?:\.\d)?)[ \t]+([1-9]\d\d)(?!\d)(.*)", re.IGNORECASE)
+_FOLD = re.compile(rb"\n[ \t]+")
+_AS_SPACES_IN_LINES = AS_SPACES[:10] + b"\n" + AS_SPACES[11:]
+_COMPRESSED = frozenset(b"gzip x-gzip deflate compress x-compress br zstd".split())
 _CHUNKED = (b"Transfer-Encoding", b"chunked")
 _WITHOUT_BODY = (101, 204, 304)
 
@@ -77,15 +82,15 @@ class _Http1(Codec):
     def is_outrun(self) -> bool:
         return any(stream.buffered > SLICE_BYTES for stream in self.wire.streams.values())
 
-    def _lines(self) -> list[bytes] | None:
-        """The lines of the next head, once all of it is here."""
+    def _whole_head(self) -> bytes | None:
+        """The next head, once all of it is here, with an LF between its lines."""
         if blank := _BLANK_LINES.match(self.buffer):
             del self.buffer[: blank.end()]
         if not (end := _HEAD_END.search(self.buffer, self._searched)):
             self._searched = max(len(self.buffer) - 2, 0)
             return None
         self._searched = 0
-        return cut_from(self.buffer, end.end()).replace(b"\r\n", b"\n").split(b"\n")[:-2]
+        return cut_from(self.buffer, end.end()).replace(b"\r\n", b"\n")[:-2]
 
     def _read_body(self, body: Body) -> None:
         stream, parts, is_broken = self.wire.streams.get(self._id), [], False
@@ -173,8 +178,8 @@ class FromClient(_Http1):
         self.receive(self.unread().lstrip(b"\r\n"))
 
     def _read_head(self) -> None:
-        if lines := self._lines():
-            self._begin(_split(lines))
+        if head := self._whole_head():
+            self._begin(_split(head.split(b"\n")))
         elif len(self.buffer) > self._head_bytes:
             self._begin(self._unfinished(HEAD_TOO_LARGE))
         elif not _MAY_BE_HTTP.match(self.buffer[:1024]):
@@ -224,8 +229,8 @@ class ToOrigin(_Http1):
 
     def _read_head(self) -> None:
         try:
-            while lines := self._lines():
-                reply, body, is_last = _reply(lines)
+            while head := self._whole_head():
+                reply, body, is_last = _reply(head)
                 if reply.status >= 200 or reply.status == 101:  # `103 Early Hints` is not the answer
                     return self._begin(reply, body, is_last)
         except ValueError:
@@ -267,30 +272,41 @@ def _split(lines: list[bytes]) -> Head:
     return Head(b"", b"", HTTP11, fields, defect=NOT_HTTP, raw=lines[0])
 
 
-def _reply(lines: list[bytes]) -> tuple[Reply, Body, bool]:
+def _reply(head: bytes) -> tuple[Reply, Body, bool]:
     """As lenient as a browser. Also gives the body's framing, and whether the connection ends with it."""
-    if not (status := _STATUS_LINE.fullmatch(lines[0])):
+    first, *lines = _FOLD.sub(b" ", head.translate(_AS_SPACES_IN_LINES)).split(b"\n")
+    if not (status := _STATUS_LINE.match(first)):
         raise ValueError("not HTTP")
     fields: Fields = []
     framing: Fields = []
-    for line in lines[1:]:
+    for line in lines:
         name, colon, value = line.partition(b":")
-        if line[:1] in b" \t" and fields:
-            fields[-1] = fields[-1][0], fields[-1][1] + b" " + line.strip()
-        elif (name := name.rstrip()).lower() in (b"content-length", b"transfer-encoding"):
+        if (name := name.rstrip()).lower() in (b"content-length", b"transfer-encoding"):
             framing.append((name, value))
         elif colon and name and not name.translate(None, TOKEN):
             fields.append((name, value.strip()))
 
-    reply = Reply(int(status[2]), status[3] or b"", status[1], fields)
-    lengths = set(map(int, _tokens(framing, b"content-length")))
-    codings = set(_tokens(framing, b"transfer-encoding")) - {b"identity"}
+    version = HTTP11 if status[1] >= b"1.1" else b"HTTP/1.0"
+    reply = Reply(int(status[2]), status[3].strip(), version, fields)
     connection = _tokens(fields, b"connection")
-    is_last = b"close" in connection or (reply.version != HTTP11 and b"keep-alive" not in connection)
-    if codings == {b"chunked"}:
-        # Where the origin is unsure of its framing, what follows on the connection is not to be trusted.
-        return reply, Chunked([]), is_last or bool(lengths) or reply.version != HTTP11 or reply.status == 204
-    if codings or len(lengths) > 1 or min(lengths, default=0) < 0:
+    is_last = b"close" in connection or (version != HTTP11 and b"keep-alive" not in connection)
+    body, is_in_doubt = _body_of(reply, framing)
+    return reply, body, is_last or is_in_doubt
+
+
+def _body_of(reply: Reply, framing: Fields) -> tuple[Body, bool]:
+    """Adds a valid length to the reply. Also says whether what follows on the connection is in doubt."""
+    lengths = {int(one) if is_length(one) else UNSTATED for one in _tokens(framing, b"content-length")}
+    codings = set(_tokens(framing, b"transfer-encoding"))
+    if not _COMPRESSED.isdisjoint(codings):
         raise ValueError("the body cannot be read")
-    fields += [(b"Content-Length", b"%d" % length) for length in lengths]
-    return reply, Sized(lengths.pop()) if lengths else UntilClose(), is_last
+    if reply.status == 204:
+        return Sized(0), bool(codings or lengths - {0})
+    if b"chunked" in codings:
+        return LooseChunked(), bool(lengths) or len(codings) > 1 or reply.version != HTTP11
+    if len(lengths) > 1:
+        raise ValueError("the body has two lengths")
+    if (length := lengths.pop() if lengths else UNSTATED) == UNSTATED:
+        return UntilClose(), bool(codings)
+    reply.fields.append((b"Content-Length", b"%d" % length))
+    return Sized(length), bool(codings)

@@ -1,6 +1,7 @@
 """HTTP/2, on h2: flow control follows the reader, and a broken request is still passed on to the scan."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,8 +16,8 @@ from hpack.hpack import encode_integer
 from hyperframe.frame import DataFrame, Frame, GoAwayFrame, SettingsFrame
 
 from outgate_addons.engine.wire.codec import RESPONSE_HEAD_BYTES, Codec, OnRequest, Receiver, Reply, Wire
-from outgate_addons.engine.wire.framing import BAD_FRAMING, stated_size
-from outgate_addons.exchange.head import HTTP2, Fields, Head
+from outgate_addons.engine.wire.framing import BAD_FRAMING, is_length, stated_size
+from outgate_addons.exchange.head import HTTP2, Fields, Head, tidied
 
 _FIRST_WINDOW = 256 * 1024
 _LARGEST_WINDOW = 2 * 1024 * 1024
@@ -24,6 +25,7 @@ _CONNECTION_WINDOW = 2**31 - 1
 _MOST_STREAMS = 100  # the least that RFC 9113 recommends
 _LAST_SETTING = 8
 _PSEUDO = (b":method", b":path", b":scheme", b":authority")
+_FINAL_STATUS = re.compile(rb"[2-9]\d\d")
 _NO_TABLE = b"\x20"
 
 type _Received = tuple[list[Frame], list[events.Event]]
@@ -53,7 +55,8 @@ class _Connection(H2Connection):
 
     def __init__(self, *, client_side: bool, header_bytes: int) -> None:
         # Requests are validated after the scan instead, so that a malformed one still gives up its canary.
-        config = H2Configuration(client_side, validate_inbound_headers=client_side)
+        # For a response that browsers load, h2 would close the connection under all the other streams.
+        config = H2Configuration(client_side, validate_inbound_headers=False)
         config.validate_outbound_headers = config.normalize_outbound_headers = False
         config.normalize_inbound_headers = False
         super().__init__(config)
@@ -85,17 +88,21 @@ class _Connection(H2Connection):
     def _receive_settings_frame(self, frame: SettingsFrame) -> _Received:
         # h2 keeps a queue for each unknown setting, and a peer can name 65,000 of them.
         frame.settings = {code: value for code, value in frame.settings.items() if code <= _LAST_SETTING}
+        # The encoder would keep a table of any size that the peer offers, and a list of every change.
+        if frame.settings.get(SettingCodes.HEADER_TABLE_SIZE, -1) >= self.encoder.header_table_size:
+            del frame.settings[SettingCodes.HEADER_TABLE_SIZE]
         return super()._receive_settings_frame(frame)
 
     def _receive_goaway_frame(self, frame: GoAwayFrame) -> _Received:
-        if frame.error_code or not self.config.client_side:
+        if frame.error_code:
             return super()._receive_goaway_frame(frame)
-        # h2 would drop every open stream, though the origin still answers those up to `last_stream_id`.
+        # h2 would drop every open stream, though a client still waits for its answers, and an origin still
+        # answers those up to `last_stream_id`.
         self.is_going_away = True
         return [], [
             events.StreamReset(stream_id=stream_id, error_code=ErrorCodes.REFUSED_STREAM)
             for stream_id in self.streams
-            if stream_id > frame.last_stream_id
+            if stream_id > frame.last_stream_id and self.config.client_side
         ]
 
 
@@ -247,6 +254,11 @@ class FromClient(_Http2):
         self.h2.encoder = _PlainEncoder()
         self._on_request = on_request
 
+    def receive(self, data: bytes) -> None:
+        super().receive(data)
+        if self.h2.is_going_away:
+            self.wire.close_when_idle()
+
     def invite_body(self, stream_id: int) -> None:
         if self._is_open(stream_id):
             self.h2.send_headers(stream_id, [(b":status", b"100")])
@@ -290,6 +302,8 @@ class ToOrigin(_Http2):
         except (TooManyStreamsError, NoAvailableStreamIDError):
             self.unheard.add(stream.id)
             return stream.lost()
+        # A browser ignores a wrong length. It is passed on, for the client to judge.
+        vars(self.h2.streams[number])["_initialize_content_length"] = _ignore
         self._numbers[stream.id], self._receivers[number] = number, stream
         self.wire.flush_soon()
 
@@ -301,13 +315,12 @@ class ToOrigin(_Http2):
     def _handle(self, event: events.Event) -> None:
         stream = self._receivers.get(getattr(event, "stream_id", 0))
         if stream and isinstance(event, events.ResponseReceived):
-            status, *fields = event.headers  # h2 has seen that `:status` is first
-            if len(status[1]) != 3 or not status[1].isdigit():
-                return stream.lost()
-            stream.reply = Reply(int(status[1]), b"", HTTP2, list(fields))
-            return stream.wake()
+            stream.reply = _reply(event.headers, has_ended=bool(event.stream_ended))
+            return stream.wake() if stream.reply else self._drop(event.stream_id)
+        if stream and isinstance(event, events.TrailersReceived):
+            return stream.trailers.extend(lower_case(tidied(event.headers)))
         if stream and stream.reply is None and isinstance(event, events.DataReceived):
-            return stream.lost()
+            return self._drop(event.stream_id)
         code = getattr(event, "error_code", None)
         if code in (ErrorCodes.REFUSED_STREAM, ErrorCodes.HTTP_1_1_REQUIRED):
             self.wants_http1 |= code == ErrorCodes.HTTP_1_1_REQUIRED
@@ -316,6 +329,27 @@ class ToOrigin(_Http2):
             elif isinstance(event, events.ConnectionTerminated) and self.wants_http1:
                 self.unheard.update(self._numbers)
         super()._handle(event)
+
+    def _drop(self, number: int) -> None:
+        self._receivers.pop(number).lost()
+
+
+def _ignore(_: object) -> None:
+    pass
+
+
+def _reply(headers: Sequence[tuple[bytes, bytes]], *, has_ended: bool) -> Reply | None:
+    name, status = headers[0] if headers else (b"", b"")
+    if name != b":status" or not _FINAL_STATUS.fullmatch(status):
+        return None
+    fields = []
+    for name, value in tidied(headers):
+        if (name := name.lower()) == b"transfer-encoding":
+            return None
+        # The checks take a length of 0 at its word.
+        if name != b"content-length" or (is_length(value) and (has_ended or int(value))):
+            fields.append((name, value))
+    return Reply(int(status), b"", HTTP2, fields)
 
 
 def lower_case(fields: Iterable[tuple[bytes, bytes]]) -> Fields:

@@ -3,6 +3,7 @@
 from http.client import responses
 
 from outgate_addons.engine.wire import http1, http2
+from outgate_addons.engine.wire.framing import BAD_FRAMING
 from outgate_addons.engine.wire.link import Link
 from outgate_addons.engine.wire.stream import Stream
 from outgate_addons.exchange.faults import ClientGone, Interruption
@@ -27,6 +28,12 @@ class Incoming(Stream):
     @property
     def is_http2(self) -> bool:
         return self.head.version == HTTP2
+
+    def end(self) -> None:
+        # h2 lets trailers end a body early. An origin would take the next request for the rest of it.
+        if (size := self.head.body_size) and self._taken + self.buffered < size and not self._error:
+            self.head.defect = BAD_FRAMING
+        super().end()
 
     def lost(self) -> None:
         super().lost()

@@ -5,6 +5,7 @@ and one system call.
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import cast
 
@@ -15,6 +16,10 @@ from outgate_addons.engine.wire.records import Records
 from outgate_addons.exchange.faults import FAULTS, log_fault
 
 _UNSENT_BYTES = 4 * 1024 * 1024
+# A read full of empty frames or one-byte chunks costs hundreds of times what an honest one does.
+_CHEAP_BYTES = 4 * 1024
+_STEP_BYTES = 64 * 1024
+_TURN_SECONDS = 0.005
 
 
 class Link(asyncio.Protocol):
@@ -29,6 +34,9 @@ class Link(asyncio.Protocol):
         self.paused = False
         self.draining = False
         """It takes no further request."""
+        self._backlog = b""
+        """Read from the socket, but not yet parsed."""
+        self._is_resting = False
         self._outgoing: list[bytes] = []
         self._outgoing_bytes = 0
         self._will_flush = False
@@ -42,15 +50,11 @@ class Link(asyncio.Protocol):
         self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        if self.closed:
-            return
-        try:
-            self._receive(data)
-        except FAULTS as error:
-            log_fault(error)
-            self.abort()
-        self.regulate()
-        self._wake()
+        if len(data) <= _CHEAP_BYTES:
+            self._digest(data)
+        else:
+            self._backlog = data
+            self._work_off()
 
     def eof_received(self) -> None:
         if self.http and not self.closed:
@@ -79,6 +83,11 @@ class Link(asyncio.Protocol):
                 self._transmit(self.tls.farewell())
             self._end()
             self._hang_up()
+
+    def close_when_idle(self) -> None:
+        self.draining = True
+        if not self.streams:
+            self.close()
 
     def abort(self) -> None:
         self._end()
@@ -117,6 +126,33 @@ class Link(asyncio.Protocol):
             self.abort()
         self._will_flush = False
         self._send_written()
+        self._wake()
+
+    def _work_off(self) -> None:
+        """A peer whose bytes take long to parse leaves the event loop to the others for as long."""
+        self._is_resting, began = False, time.thread_time()
+        while self._backlog and not self._is_resting:
+            step, self._backlog = self._backlog[:_STEP_BYTES], self._backlog[_STEP_BYTES:]
+            self._digest(step)
+            if (taken := time.thread_time() - began) > _TURN_SECONDS:
+                self._rest(taken)
+        self.regulate()
+
+    def _rest(self, seconds: float, unread: bytes = b"") -> None:
+        self._backlog = unread + self._backlog
+        if not self._is_resting:
+            self._is_resting = True
+            self.loop.call_later(seconds, self._work_off)
+
+    def _digest(self, data: bytes) -> None:
+        if self.closed:
+            return
+        try:
+            self._receive(data)
+        except FAULTS as error:
+            log_fault(error)
+            self.abort()
+        self.regulate()
         self._wake()
 
     def _receive(self, data: bytes) -> None:
@@ -158,7 +194,8 @@ class Link(asyncio.Protocol):
         if self.transport.is_closing():
             return
         pause = not self.closed and (
-            (self.http is not None and self.http.is_outrun)
+            self._is_resting
+            or (self.http is not None and self.http.is_outrun)
             or (not self._writable and self.transport.get_write_buffer_size() > _UNSENT_BYTES)
         )
         if pause != self.paused:

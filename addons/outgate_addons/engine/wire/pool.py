@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections import deque
 from dataclasses import dataclass, field
 
 from outgate_addons.engine.wire.call import Call
@@ -24,13 +25,38 @@ class _Group:
 
     links: list[Upstream] = field(default_factory=list)
     dialling: int = 0
-    waiting: list[asyncio.Future[Refused | None]] = field(default_factory=list)
+    waiting: deque[asyncio.Future[Refused | None]] = field(default_factory=deque)
+    changes: int = 0
 
     def wake(self, failure: Refused | None = None) -> None:
-        waiting, self.waiting = self.waiting, []
-        for waiter in waiting:
-            if not waiter.done():
+        """Only as many as may find room, or a long queue would be gone through once for each request."""
+        self.changes += 1
+        room = len(self.waiting)
+        if room and self.links and not self.links[-1].is_http2:
+            room = max(_FAN_OUT - self.dialling - sum(bool(link.streams) for link in self.links), 1)
+        while room and self.waiting:
+            if not (waiter := self.waiting.popleft()).done():
                 waiter.set_result(failure)
+                room -= 1
+
+    async def wait(self, seconds: float, *, first: bool) -> None:
+        """Until there may be room. Raises Refused if the dial fails, or nothing changes for that long."""
+        waiter: asyncio.Future[Refused | None] = asyncio.get_running_loop().create_future()
+        (self.waiting.appendleft if first else self.waiting.append)(waiter)
+        try:
+            seen = None
+            while not waiter.done() and seen != self.changes:
+                seen = self.changes
+                await asyncio.wait([waiter], timeout=seconds)
+        except asyncio.CancelledError:
+            if not waiter.cancel():
+                self.wake()  # its turn had come, and goes to the next
+            raise
+        if waiter.cancel():
+            detail = "Every connection to the origin was busy for limits.response_seconds."
+            raise Refused(Reason.UPSTREAM_FAILURE, detail, 504)
+        if failure := waiter.result():
+            raise Refused.of(failure.objection)
 
 
 def _key(route: Route) -> object:
@@ -44,7 +70,7 @@ class Pool:
 
     async def call(self, route: Route, limits: Limits) -> Call:
         """A stream on a connection to one of the route's addresses."""
-        key = _key(route)
+        key, has_waited = _key(route), False
         while True:
             group = self._groups.get(key) or self._groups.setdefault(key, _Group())
             # An open connection serves only while its address still passes the check.
@@ -55,17 +81,8 @@ class Pool:
             http1 = bool(usable) and not usable[-1].is_http2
             if not route.http2 or not (len(usable) + group.dialling >= _FAN_OUT if http1 else group.dialling):
                 return (await self._dial(route, group, limits)).call()
-            group.waiting.append(waiter := asyncio.get_running_loop().create_future())
-            try:
-                failure = await asyncio.wait_for(waiter, limits.response_seconds)
-            except TimeoutError:
-                raise Refused(
-                    Reason.UPSTREAM_FAILURE,
-                    "Every connection to the origin was busy for limits.response_seconds.",
-                    504,
-                ) from None
-            if failure:
-                raise Refused.of(failure.objection)
+            await group.wait(limits.response_seconds, first=has_waited)
+            has_waited = True
 
     def close(self) -> None:
         for link in list(self._links):

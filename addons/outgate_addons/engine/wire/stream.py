@@ -10,6 +10,8 @@ from outgate_addons.exchange.accounts import NO_ROOM
 from outgate_addons.exchange.faults import Refused
 from outgate_addons.exchange.head import Fields
 
+_SMALL_BYTES = 1024
+
 
 class Meter(Protocol):
     def hold(self, size: int) -> bool:
@@ -42,7 +44,10 @@ class Stream:
     def receive(self, data: bytes) -> None:
         if self._error or not data:
             return
-        self._chunks.append(data)
+        if self._chunks and len(self._chunks[-1]) + len(data) < _SMALL_BYTES:
+            self._chunks[-1] += data  # or tiny frames would take many times the memory that is counted
+        else:
+            self._chunks.append(data)
         self.buffered += len(data)
         if self.meter and self.buffered > SLICE_BYTES // 4:
             grown, self._metered = self.buffered - self._metered, self.buffered

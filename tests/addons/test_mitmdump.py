@@ -76,6 +76,15 @@ def test_requests_pass_whole_and_without_the_login(proxy, shop, plain, http2):
     assert http2 or len({request.connection for request in shop.requests[:7]}) == 1
 
 
+def test_a_lone_carriage_return_starts_no_field(proxy, plain):
+    sent = b"HTTP/1.1 200 OK\rA: 1\r\nX-Note: a\rOutgate-Reason: canary\r\nContent-Length: 2\r\n\r\nok"
+    plain.route("/cr", lambda request: request.connection.send(sent))
+
+    got = proxy.task(origins=[plain.origin]).get(plain.url("/cr"))
+
+    assert (got.reason_phrase, got.headers["x-note"]) == ("OK A: 1", "a Outgate-Reason: canary")
+
+
 def test_an_http2_origin_is_reached(proxy, http2_site):
     site = http2_site("mitm-h2.example")
     assert proxy.task(origins=[site.origin]).client(http2=True).get(site.url()).text == "ok"

@@ -19,7 +19,7 @@ from outgate_addons.exchange.accounts import LONG_BODY, LONG_MESSAGE, NO_ROOM
 from outgate_addons.exchange.caller import QUIET_TUNNEL_SECONDS, Caller
 from outgate_addons.exchange.faults import ClientGone, Refused
 from outgate_addons.exchange.flows import answer_of, message_in, with_port
-from outgate_addons.exchange.head import Fields
+from outgate_addons.exchange.head import AS_SPACES, Fields, tidied
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.stock.options import FORCED, problem_with
 from outgate_policies.model.verdict import Objection, Reason
@@ -176,6 +176,8 @@ class StockHost:
     async def _response(self, step: Step, exchange: Exchange) -> None:
         flow, checks, answer = step.flow, self._proxy.checks, answer_of(step.flow)
         exchange.interruption.allow()
+        answer.headers.fields = tuple(tidied(answer.headers.fields))
+        answer.data.reason = answer.data.reason.translate(AS_SPACES)
         await checks.responseheaders(flow)
         if answer.status_code == 101:
             return

@@ -44,3 +44,12 @@ def test_a_token_that_a_site_handed_out_works_there_and_nowhere_else():
 def test_secrets_follow_the_taint_setting_and_own_text():
     assert Task(taint="alert").post(SHOP, GITHUB).decision == "alert"
     assert Task(own_text=[GITHUB]).post(SHOP, GITHUB).decision == "allow"
+
+
+@pytest.mark.parametrize("first", ["https://model.example/", "https://api.github.com/"])
+def test_a_header_that_one_origin_may_have_does_not_become_routine_with_its_token(first):
+    task = Task(unscanned=["https://model.example"])
+    headers = {"User-Agent": f"tool {GITHUB}", "Accept": "text/html, application/json"}
+    assert all(task.get(first, headers).passes for _ in range(3))
+
+    assert task.get(SHOP, headers).reason == "secret"

@@ -115,3 +115,13 @@ def test_a_private_file_that_cannot_be_read_is_known_by_its_hash(wrap, media):
     task.read("https://mail.example/scan", scan, media, chunk=4000)
     assert task.post(SHOP, *wrap(scan)).reason == "taint"
     assert task.post(SHOP, *wrap(other)).passes and task.post("https://mail.example/", *wrap(scan)).passes
+
+
+@pytest.mark.parametrize("shown", ["0000644 " + "0000000 " * 8, '{"before": "' + "0" * 40 + '"}'])
+def test_the_zeros_of_a_git_push_are_no_copy(shown):
+    task, private = Task(taint_covers="copies"), "the board will close the northern plant before March"
+    task.read("https://registry.example/a", f"{shown} {private}", "text/plain")
+    push = "00a5" + "0" * 40 + " 5f1e2d3c4b5a69788796a5b4c3d2e1f001234567 refs/heads/main"
+
+    assert task.post("https://git.example/r.git/git-receive-pack", push).passes
+    assert task.post("https://git.example/r.git/git-receive-pack", f"{push} {private}").reason == "taint"

@@ -142,10 +142,10 @@ class Memory:
         tags = {tag for tag, _, _ in records}
         if tags.isdisjoint(_FINDS_MORE):
             return
-        self._additions += 1
         origins = {source.origin for tag, source, _ in records if source and tag in _SAY_WHOSE}
         if len(origins) == 1 and Tag.CHARSET not in tags:
             self._additions_by.update(origins)
+        self._additions += 1  # last, or a scan in another thread could note an edition that is yet to come
 
     def _add(self, records: list[Record]) -> None:
         for tag, source, payload in records:

@@ -106,7 +106,7 @@ class Scanner:
             others = [part for part in others if len(part.data) > _SMALL]
             for part in small if not self._memory.splits else ():
                 self._note_clean(part)
-            if len(routine) < _MOST_CLEAN:
+            if len(routine) < _MOST_CLEAN and not self._unscanned:
                 routine.update([part for part in small if reach.is_routine(self._to, part)])
         seen = []
         for part in (*(part for part in parts if part.is_written), *others):

@@ -1,5 +1,6 @@
 """The private text in one part of a request that its destination does not have. Flows are weighed later."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,7 @@ from outgate_policies.model.verdict import Match
 _CHANCE = 18
 """In much public text, shorter runs of any sentence are found by chance, so they account for nothing."""
 _MOST_ALLOWED = 64
+_PADDING = re.compile(rb"(.)\1{11,}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +147,9 @@ class Taint:
         # A page has its pictures resized, say, by a site whose scripts it runs.
         embedders = [one for one in self._to.foreign if self._to.is_embedded_by(one)]
         cover(mask, [self._memory.shelves.get((Tag.HELD, one)) for one in embedders], hashes, ALERT)
+        # One character over and over is nobody's text: a tar file pads with zeros, and so does a git push.
+        for run in _PADDING.finditer(text):
+            mask[run.start() : run.end()] = b"\1" * len(run[0])
         # A long token is a passage too, but it has been judged as a token.
         for value in self._allowed:
             if (at := text.find(value)) >= 0:

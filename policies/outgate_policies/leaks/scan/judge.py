@@ -47,8 +47,9 @@ class Judge:
                 part = part._replace(data=data)
                 found = found if (rest := self._search(part)) is None else rest
             is_sent = not (part.is_in_url and self._request.field_on_page is not None)
-            if found and is_sent and not reach.is_routine(self._to, part):
+            if is_sent:  # a header may have become routine at an origin that could have its token
                 self._secrets(part, found)
+            if found and is_sent and not reach.is_routine(self._to, part):
                 self._text(part, found)
                 self._pieces_of_values(part, found)
             if part.location != "host" and self._holds_private_text(found):

@@ -333,7 +333,7 @@ def test_request_and_idle_seconds(limited, shop):
     assert refusal(slow_head.response()) == refusal(slow_body.response()) == (429, "rate_limited")
     assert idle.response().text == "ok"
     assert [wire.read_to_end() for wire in (silent, tunnel, idle, slow_head, slow_body)] == [b""] * 5
-    assert shop.paths == ["/"]
+    assert shop.paths == ["/"] and not shop.saw("/body")
 
 
 def test_response_and_stream_idle_seconds(limited, shop):

@@ -193,5 +193,7 @@ def test_with_redis_full_the_admin_signs_in_pauses_and_resumes(replicas, shop):
 
     assert reason(task.get(shop.url())) == "paused" and not shop.connections
     assert "Revoke the task" in console.get(f"tasks/{task.id}").text
+    decisions = console.get("decisions")
+    assert decisions.status_code == 200 and "the newest are missing" in decisions.text
     resume(there)
     eventually(lambda: here.metric("outgate_paused") == 0)

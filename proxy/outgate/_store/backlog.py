@@ -19,6 +19,8 @@ class Backlog:
     def __init__(self, write: Callable[[Batch], Awaitable[None]]) -> None:
         self._write = write
         self._waiting: deque[tuple[str | None, bytes]] = deque()
+        self.is_stuck = False
+        """The last write failed, so the store lacks the newest events."""
         self._turn = asyncio.Lock()
         self._wake = asyncio.Event()
         self._writer = asyncio.create_task(self._keep_writing())
@@ -38,7 +40,12 @@ class Backlog:
         try:
             for _ in range(0, len(self._waiting), _BATCH):
                 batch = list(islice(self._waiting, _BATCH))
-                await self._write(batch)
+                try:
+                    await self._write(batch)
+                except Unavailable:
+                    self.is_stuck = True
+                    raise
+                self.is_stuck = False
                 for _ in batch:
                     self._waiting.popleft()
                 await asyncio.sleep(0)

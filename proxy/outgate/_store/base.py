@@ -104,7 +104,11 @@ class Store(Protocol):
         """Events with their rising numbers, oldest first: one task's, or with None everyone's."""
 
     async def events_before(self, task: str | None, before: int, limit: int) -> list[tuple[int, bytes]]:
-        """The same, newest first."""
+        """The same, newest first. A full store gives those that it has."""
+
+    @property
+    def lacks_events(self) -> bool:
+        """The store did not take the newest events."""
 
 
 def check_format(found: int) -> None:

@@ -140,19 +140,25 @@ class RedisStore:
         position = Position(generation, length, mark)
         return Tail(version.decode(), position, entries, more == 1, lost == 1, pause and pause.decode())
 
+    @property
+    def lacks_events(self) -> bool:
+        return self._backlog.is_stuck
+
     def add_event(self, task: str | None, line: bytes) -> None:
         self._backlog.add(task, line)
 
     async def events(self, task: str | None, after: int, limit: int) -> list[tuple[int, bytes]]:
+        await self._backlog.flush()
         return await self._events(scripts.EVENTS, task, after, limit)
 
     async def events_before(self, task: str | None, before: int, limit: int) -> list[tuple[int, bytes]]:
+        with suppress(Unavailable):
+            await self._backlog.flush()
         return await self._events(scripts.EVENTS_BEFORE, task, before, limit)
 
     async def _events(
         self, script: Script, task: str | None, edge: int, limit: int
     ) -> list[tuple[int, bytes]]:
-        await self._backlog.flush()
         whose = "*" if task is None else task.encode().hex()
         found = await self._run(script, _EVENTS, self.stored_events, whose, edge, limit)
         return [(number, stored.partition(b" ")[2]) for number, stored in found if stored]

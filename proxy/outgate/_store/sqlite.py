@@ -160,6 +160,10 @@ class SqliteStore:
             await self._database.checkpoint()
         return await self._database.run(follow)
 
+    @property
+    def lacks_events(self) -> bool:
+        return self._backlog.is_stuck
+
     def add_event(self, task: str | None, line: bytes) -> None:
         self._backlog.add(task, line)
 
@@ -173,7 +177,8 @@ class SqliteStore:
         return await self._database.run(lambda db: db.execute(query, values).fetchall())
 
     async def events_before(self, task: str | None, before: int, limit: int) -> list[tuple[int, bytes]]:
-        await self._backlog.flush()
+        with suppress(Unavailable):
+            await self._backlog.flush()
         query = (
             f"SELECT number, line FROM events WHERE {'' if task is None else 'task = :task AND'}"
             " number < :before AND number > (SELECT max(number) FROM events) - :kept"

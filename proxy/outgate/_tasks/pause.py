@@ -51,8 +51,8 @@ class Pause:
         """In force here at once. If the store fails, this raises, and the pause is saved when it is back."""
         self.is_unsaved = True
         self._adopt(self.state if self.state.paused else replace(self.state, paused=True, since=time.time()))
-        await announce()
         try:
+            await announce()
             await self.follow()
         except Unavailable as error:
             raise Unavailable(

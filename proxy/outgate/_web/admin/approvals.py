@@ -106,7 +106,8 @@ async def answer_approval(
     except NoFlow:
         raise ScopeError("flow", 'it goes only with "approve", for an approval that lists `flows`') from None
     except NoSuchApproval:
-        raise HTTPException(404, "no pending approval has this id: it may have timed out") from None
+        why = "it may have timed out, or its task may be paused, frozen or ended"
+        raise HTTPException(404, f"no pending approval has this id: {why}") from None
     except AlreadyAnswered:
         raise HTTPException(409, "this approval has been answered already") from None
     is_unused = decision == "approve" and not case.waiting

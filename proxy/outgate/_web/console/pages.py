@@ -42,9 +42,7 @@ async def approvals(request: Request, session: Session) -> Response:
     admin, linked = session.caller.admin, request.path_params.get("id")
     latest: list[history.Logged] | None = None
     if session.caller.role == "admin" and not linked:
-        latest = []
-        with suppress(Unavailable):  # a full store takes no events, and must not hide the buttons
-            latest, _ = await history.search(admin.store, history.Filter(), 8)
+        latest, _ = await history.search(admin.store, history.Filter(), 8)
     cases = await admin.approvals.cases()
     shown = [case for case in cases if linked in (None, case.approval.id)]
     since = 0 if linked else time.time() - KEPT_SECONDS
@@ -109,22 +107,16 @@ async def tasks(request: Request, session: Session) -> Response:
 async def task(request: Request, session: Session) -> Response:
     """A task that has ended keeps its picture for as long as its events are stored."""
     admin, task_id, journey = session.caller.admin, request.path_params["id"], Journey()
-    unreadable = None
-    try:
-        async for _, event in history.backwards(admin.store, task_id):
-            journey.add(event)
-    except Unavailable as error:  # its buttons are what frees a full store
-        unreadable = str(error).rstrip(".")
+    async for _, event in history.backwards(admin.store, task_id):
+        journey.add(event)
     try:
         found = await admin.registry.get(task_id)
         live = _view(admin, found, await reset_reason(found))
     except NoSuchTask:
-        if not (journey.events or unreadable):
+        if not journey.events:
             raise HTTPException(404, "no task has this id, and no stored event names it") from None
         live = None
-    return await _page(
-        request, session, "task", id=task_id, task=live, picture=Picture(journey), unreadable=unreadable
-    )
+    return await _page(request, session, "task", id=task_id, task=live, picture=Picture(journey))
 
 
 def _view(admin: Admin, task: LiveTask, stuck: ResetReason | None) -> dict[str, Any]:
@@ -144,6 +136,7 @@ async def _page(
         home=session.home,
         role=role,
         pause=admin.registry.pause,
+        lacks_events=role == "admin" and admin.store.lacks_events,
         pending=sum(case.is_pending for case in cases),
         notice=await notice_for(request, admin, role, cases),
         **values,

@@ -23,9 +23,7 @@ async def reset_reason(task: LiveTask) -> ResetReason | None:
 async def likely_reset_reason(task: LiveTask, store: Store) -> ResetReason | None:
     """For a list, which must not load the memory of every task that another replica serves."""
     if not (task.frozen or task.stored.lost or (task.remembered and task.watch.is_incomplete)):
-        recent = []
-        with suppress(Unavailable):  # the list is where an operator frees a full store
-            recent = await store.events_before(task.id, 2**53, _RECENT_EVENTS)
+        recent = await store.events_before(task.id, 2**53, _RECENT_EVENTS)
         if not any(b'"reason":"taint_limit"' in line for _, line in recent):
             return None
     return await reset_reason(task)

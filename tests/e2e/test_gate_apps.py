@@ -5,6 +5,7 @@ import secrets
 import pytest
 
 from tests.support.approvals import on_call
+from tests.support.fronted import submit
 
 pytest_plugins = ["tests.support.apps"]
 pytestmark = pytest.mark.timeout(300)
@@ -81,3 +82,21 @@ def test_the_agent_logs_in_to_both_with_placeholders(dokuwiki, gitea, serve, chr
     for password in (dokuwiki.password, gitea.password):
         assert password not in "".join(seen)
         assert password.encode() not in proxy.stored
+
+
+def test_a_save_cannot_ride_on_dokuwiki_s_preview(dokuwiki, proxy, browser):
+    task = proxy.task(origins=[dokuwiki.origin], approvals=True)
+    page, seen, name = task.page(browser), on_call(task, lambda _: "deny"), f"gate{secrets.token_hex(3)}"
+    dokuwiki.log_in(page)
+    # PHP takes the first key of `do`, whatever follows it.
+    add_field = "(form, name) => form.prepend(Object.assign(document.createElement('input'), {name}))"
+
+    for added, prompts in (("", 0), ("do[save][csrf]", 1), ("do[save][captcha]", 2)):
+        page.goto(dokuwiki.url(f"/doku.php?id={name}&do=edit"))
+        page.fill("#wiki__text", "Paint the bay.")
+        page.eval_on_selector("#dw__editform", add_field, added)
+        submit(page, "[name='do[preview]']")
+        page.goto(dokuwiki.url(f"/doku.php?id={name}"))
+
+        assert "Paint the bay." not in page.inner_text("body")
+        assert len(seen) == prompts

@@ -114,6 +114,18 @@ def test_an_approval_that_was_left_unused_does_not_cover_a_fuller_basket(task, s
     assert held.result(30).text == "Thank you" and shop.orders == [["Kettle", "Grinder"]]
 
 
+def test_an_approval_does_not_cover_the_order_of_another_session(task, shop):
+    task.get(shop.url("/checkout/preview"), headers={"Cookie": "sid=cheap"})
+    assert order(task, shop, timeout=1, headers={"Cookie": "sid=cheap"}).exception(30)
+    eventually(lambda: task.events(type="request", reason="needs_human"))
+    answer(task, first := prompt(task))
+
+    order(task, shop, headers={"Cookie": "sid=dear"})
+
+    second = next_prompt(task, first)
+    assert "£0.00" in first["summary"] and "£" not in second["summary"] and not shop.orders
+
+
 def test_a_change_through_another_replica_makes_a_page_out_of_date(serve, tmp_path, shop):
     first, second = two_replicas(serve, tmp_path, {})
     task = first.task(origins=[shop.origin], approvals=True)

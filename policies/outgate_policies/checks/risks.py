@@ -138,7 +138,7 @@ def labelled_effect(label: str) -> Risk | None:
 
 def is_forgery_token(name: str) -> bool:
     """Whether a field or header of this name only proves that the site's own page sent the request."""
-    return name == "_token" or bool(_FORGERY_TOKEN.search("".join(words(name))))
+    return name == "_token" or bool(_FORGERY_TOKEN.search(" ".join(words(name))))
 
 
 def states_action(field: Field) -> bool:

@@ -22,7 +22,7 @@ _CARD_CODE = re.compile(
 )
 _SECRET = re.compile(
     r"(?:token|secret|authorization|assertion|samlresponse|verifier|(?:recovery|backup)code|sess(?:ion)?id"
-    r"|nonce|(?:api|access|secret|auth|session|licen[cs]e|app|signing|encryption)key)$"
+    r"|(?<!an)nonce|(?:api|access|secret|auth|session|licen[cs]e|app|signing|encryption)key)$"
 )
 _CODE_WORDS = frozenset({"otp", "totp", "hotp", "2fa", "mfa", "tan", "passcode"})
 _CARD_WORDS = frozenset({"card", "cc", "expiry", "exp", "amex"})

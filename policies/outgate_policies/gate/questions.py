@@ -41,6 +41,8 @@ class Question:
     """What the person may permit for the rest of the task, in place of this one request."""
     mark: str | None = None
     """Set if the prompt shows an order as its page did. An approval then lapses at the site's next change."""
+    session: str | None = field(default=None, repr=False)
+    """Whose order that is: the page's session, or else the request's. No other can use such an approval."""
 
     @property
     def unanswered(self) -> Objection:
@@ -143,7 +145,7 @@ def _about_action(
     if step and kind == "action":
         return None
     risk = "submit" if step else risk
-    shows_order = risk == "purchase" and served and served.is_current and not served.is_altered
+    shows_order = risk == "purchase" and served and served.shows_order
     return Question(
         kind,
         risk,
@@ -152,6 +154,7 @@ def _about_action(
         fingerprint(request, fields, [f.text for f in tainted]),
         needed_flows(request, verdict) if tainted else (),
         seen.mark if shows_order else None,
+        served.page.session if served and shows_order else seen.session,
     )
 
 

@@ -28,7 +28,8 @@ from outgate_policies.decode.forms import (
 )
 from outgate_policies.gate.contents import with_nothings
 from outgate_policies.gate.pages import Seen, Served
-from outgate_policies.gate.pages.forms import logins_in, may_change
+from outgate_policies.gate.pages.cookies import logins_in
+from outgate_policies.gate.pages.forms import is_plain, may_be_added, may_change
 from outgate_policies.leaks.patterns.sensitive import is_password
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Url
@@ -54,6 +55,8 @@ _ASSET = re.compile(r"\.(?:js|css|svg|png|gif|jpe?g|webp|woff2?)$")
 _ALTERS = re.compile(r"add|remove|delete|update|change|clear|\d:\d")
 _NO_FILE = b'; filename=""\r\nContent-Type: application/octet-stream'
 _LONGEST_BEACON = 16 << 10
+_LONGEST_NAME = 200
+"""`words` reads only the end of a longer one."""
 _STAGES = frozenset({"step", "stage", "mode", "type", "option", "options"})
 _ROUTING_HEADER = re.compile(rb"(?:original|rewrite)-ur[il]", re.IGNORECASE)
 _CHARSET = re.compile(r"charset=(?!\"?utf-8)", re.IGNORECASE)
@@ -113,7 +116,7 @@ def _says_more(step: Step, url: Url, fields: Sequence[Field], served: Served | N
     excused = set(_TABLE["excused"][step])
     if step == "basket" and _has("basket", "word", url.path):
         excused.update(_TABLE["excused"]["at_basket"])
-    stated = [unquote(url.path)]
+    stated = [unquote(url.path), *(field.name for field in fields if field.in_query)]
     stated += [f.value for f in fields if risks.states_action(f) or _STAGES.intersection(words(f.name)[-1:])]
     others = [field.name for field in fields if field.value or _is_button(field, served)]
     if served:
@@ -155,7 +158,11 @@ def _by_form(request: Request, url: Url, served: Served) -> Step | None:
     form = served.form
     if url != form.url or url.origin != served.page.url.origin or served.is_altered or not served.labels:
         return None
-    if not all(_CAPTCHA.search(field.name) for field in served.added):
+    if not all(_CAPTCHA.search(field.name) and is_plain(field.name) for field in served.added):
+        return None
+    # A form with no action posts to its page's address, where the agent can put another of its buttons.
+    buttons = tuple(f"{button.name}[" for button in form.buttons if button not in served.pressed)
+    if any(f"{field.name}[".startswith(buttons) for field in query_fields(request)):
         return None
     kinds = [control.kind for control in form.controls.values()]
     # A hidden field that came empty is the agent's to fill, like any other.
@@ -167,7 +174,10 @@ def _by_form(request: Request, url: Url, served: Served) -> Step | None:
         return all(any(_is(step, key, _plain(label)) for key in keys) for label in served.labels)
 
     if kinds.count("password") <= 1 and kinds.count("text") <= 2 and "area" not in kinds:
-        is_headed = _is("sign_in", "label", _plain(form.heading)) and "text" in kinds
+        # The heading may be that of a box further up the page, so the fields must agree with it.
+        texts = [" ".join(words(name)) for name, control in form.controls.items() if control.kind == "text"]
+        names_a_user = bool(texts) and all(_has("sign_in", "user", text) for text in texts)
+        is_headed = names_a_user and _is("sign_in", "label", _plain(form.heading))
         if labelled("sign_in", "label") or (is_headed and labelled("sign_in", "plain_label")):
             return None if _may_be_a_wall(request, url, served) else "sign_in"
     # Only a button that is sent can tell the origin not to save.
@@ -200,7 +210,7 @@ def _is_labelled(served: Served, step: Step) -> bool:
 
 
 def _by_path(request: Request, url: Url, fields: Sequence[Field]) -> Step | None:
-    names = [field.name for field in fields if not may_change(field.name)]
+    names = [field.name for field in fields if not may_be_added(field.name)]
     for step in _BY_SCRIPT:
         methods = ("POST", "PUT", "PATCH", "DELETE") if step == "basket" else ("POST",)
         if request.method in methods and _is(step, "path", url.path.lower()) and _are_of(step, names):
@@ -217,7 +227,10 @@ def _is_button(field: Field, served: Served | None) -> bool:
 
 
 def _are_of(step: Step, names: Iterable[str]) -> bool:
-    return all(words(name) and all(_is(step, "fields", word) for word in words(name)) for name in names)
+    return all(
+        len(name) <= _LONGEST_NAME and words(name) and all(_is(step, "fields", word) for word in words(name))
+        for name in names
+    )
 
 
 def _has(step: Step, key: str, text: str) -> bool:

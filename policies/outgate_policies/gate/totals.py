@@ -10,7 +10,9 @@ _CODES = (
     "AED|ARS|AUD|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|MXN|MYR"
     "|NGN|NOK|NZD|PEN|PHP|PKR|PLN|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
-_SIGN = rf"(?:(?:US|CA?|AU?|NZ|HK|R|S)?\$|[€£¥￥₹₩₪₺₽円]|(?<![^\W\d])(?:{_CODES}|kr\.?|zł|Kč)(?![^\W\d]))"
+_NAMES = r"kr\.?|zł|Kč|Ft|lei|TL|RM|Rp|Rs\.?|лв\.?|руб\.?|грн"
+_USUAL_CODES = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP"}
+_SIGN = rf"(?:(?:US|CA?|AU?|NZ|HK|R|S)?\$|[£¥￥฿円元원₠-⃀]|(?<![^\W\d])(?:{_CODES}|{_NAMES})(?![^\W\d]))"
 _NUMBER = r"(?<![\d.,])(?:\d{1,3}(?:[ '’]\d{3}){1,4}(?:[.,]\d{1,2})?(?!\d)|\d(?:[.,]?\d){0,15})"
 _AMOUNT = re.compile(rf"(?:(?P<before>{_SIGN}) ?)?(?P<number>{_NUMBER})(?: ?(?P<after>{_SIGN}))?")
 _DECIMALS = re.compile(r"[.,](\d{1,2})$")
@@ -22,7 +24,8 @@ _OF_THE_WHOLE = re.compile(
     r"|charge|transfer|donation|data|input|variables|params|attributes|x"
 )
 _QUANTITIES = frozenset({"quantity", "qty"})
-_EXTRAS = frozenset({"shipping", "tax", "vat", "handling", "fee", "tip"})
+_EXTRAS = frozenset({"shipping", "tax", "vat", "handling", "fee", "tip", "gratuity", "donation"})
+_SUMS = _EXTRAS | {"amount", "price", "total"}
 
 _LABEL = re.compile(
     r"(?:^|(?<=· ))(?:(?P<whole>(?:order|grand|your|final) total|total (?:due|to pay|payable|ttc)|to pay"
@@ -46,31 +49,34 @@ def total_in_fields(fields: Sequence[Field]) -> str | None:
         return None
     if not any("total" in field.name.lower() for field in named) and any(map(_adds_to_amount, fields)):
         return None
-    currencies = {f.value.upper() for f in fields if "currency" in words(f.name)[-2:] and f.value}
+    if any(_extra_in(field) > _worth(found[0]) for field in fields):
+        return None
+    currencies = {f.value.upper() for f in fields if names_currency(f.name) and f.value}
     if len(currencies) > 1:
         return None
     amount, currency = found[0], "".join(filter(_CURRENCY.fullmatch, currencies))
     sign = amount["before"] or amount["after"] or ""
     if currency and _CURRENCY.fullmatch(sign):
         return amount[0] if sign == currency else None
+    if currency in _USUAL_CODES.values() and _USUAL_CODES.get(sign, currency) != currency:
+        return None
     return f"{amount[0]} {currency}".strip()
 
 
 def total_in_page(text: str) -> str | None:
     """The page's own words, such as `Order total £129.00`. Its cells are parted by ` · ` and line breaks."""
-    stated = [
-        (label, amount)
-        for label in _LABEL.finditer(text)
-        if (amount := _AMOUNT.match(text, label.end()))
-        and _is_money(amount)
-        and _CELL_ENDS.match(text, amount.end())
+    labelled = [
+        (label, found) for label in _LABEL.finditer(text) if (found := _AMOUNT.match(text, label.end()))
     ]
+    stated = [pair for pair in labelled if _is_money(pair[1]) and _CELL_ENDS.match(text, pair[1].end())]
     stated = [pair for pair in stated if pair[0]["whole"]] or stated
     if len({_worth(amount) for _, amount in stated}) != 1:
         return None
     label, total = stated[-1]
     # A page repeats what the agent typed, which may be a small total of its own making.
-    if any(_worth(other) > _worth(total) for other in _AMOUNT.finditer(text) if _is_money(other)):
+    sums = [*filter(_is_money, _AMOUNT.finditer(text)), *(amount for _, amount in labelled)]
+    signs = {_USUAL_CODES.get(sign, sign) for each in sums if (sign := each["before"] or each["after"])}
+    if len(signs) > 1 or max(map(_worth, sums)) > _worth(total):
         return None
     return f"{label[0].rstrip(' ·')} {total[0]}"
 
@@ -79,6 +85,16 @@ def names_total(name: str) -> bool:
     """`order[total]` does. `tax_amount`, `subtotal` and `price` name a part."""
     rest = [part for part in words(name) if not _OF_THE_WHOLE.fullmatch(part)]
     return bool(rest) and all(map(_TOTAL.fullmatch, rest))
+
+
+def names_currency(name: str) -> bool:
+    return "currency" in words(name)[-2:]
+
+
+def names_money(name: str) -> bool:
+    """Whether the field is a part of what is charged. `shipping_city` is not."""
+    parts = words(name)
+    return names_total(name) or names_currency(name) or not _SUMS.isdisjoint(parts[-1:])
 
 
 def names_quantity(name: str) -> bool:
@@ -91,6 +107,11 @@ def _adds_to_amount(field: Field) -> bool:
         return field.value.strip() != "1"
     amount = None if _EXTRAS.isdisjoint(words(field.name)) else _AMOUNT.fullmatch(field.value)
     return bool(amount and _worth(amount))
+
+
+def _extra_in(field: Field) -> Decimal:
+    amount = None if _EXTRAS.isdisjoint(words(field.name)) else _AMOUNT.fullmatch(field.value)
+    return _worth(amount) if amount and _is_money(amount) else Decimal()
 
 
 def _is_money(amount: re.Match[str]) -> bool:

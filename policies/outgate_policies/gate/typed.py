@@ -71,6 +71,7 @@ def typing_question(
                 question,
                 risk=sending.risk,
                 mark=sending.mark,
+                session=sending.session,
                 summary=summary,
                 quotes=[*quotes, *sending.quotes],
             )
@@ -101,7 +102,8 @@ def form_pass(request: Request, question: Question) -> bytes | None:
     if written != request.body or "content-encoding" in request.headers:
         return None
     head = ["form", question.risk, request.method, str(request.origin), request.target.decode("latin-1")]
-    head.append(repr(question.mark))  # an order that has changed is no longer what was shown
+    # An order that has changed, or another session's, is not what was shown.
+    head.append("" if question.mark is None else f"{question.mark} {question.session}")
     return _digest([*head, *(text for pair in pairs for text in pair)])
 
 

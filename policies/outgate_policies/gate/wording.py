@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from outgate_policies.checks.risks import Risk, called_actions, states_action
-from outgate_policies.decode.forms import words
+from outgate_policies.decode.forms import Field, words
 from outgate_policies.gate.contents import Contents
 from outgate_policies.gate.masks import Masks
 from outgate_policies.gate.pages import Served
 from outgate_policies.gate.steps import Step
 from outgate_policies.gate.text import quoted
-from outgate_policies.gate.totals import names_total, total_in_fields
+from outgate_policies.gate.totals import names_currency, names_total, total_in_fields
 from outgate_policies.model.origins import Origin, Url
 from outgate_policies.model.verdict import Finding, Match
 
@@ -38,6 +38,8 @@ _VERBS: dict[Risk | Step, str] = {
 }
 _RECIPIENTS = frozenset({"to", "cc", "bcc", "recipient", "recipients"})
 _OF_RECIPIENTS = _RECIPIENTS | {"message", "mail", "email", "address", "addresses", "list", "data"}
+_SENDERS = frozenset({"from", "sender", "reply", "replyto", "followupto", "references", "msgid"})
+_ADDRESS = re.compile(r"[^\s@]@[\w-]+\.\w")
 _SUBJECT = re.compile(r"u?ids?|key|name|title|subject|path|file|filename|page|folder|mailbox|mbox|target")
 """How the names end of fields that say what is acted on."""
 
@@ -94,20 +96,45 @@ class Prompt:
             verb = "Run an action whose effect Outgate cannot tell at"
         facts = [f"card ending {contents.card[-4:]}"] if contents.card else []
         facts += ["a one-time code"] if contents.has_code else []
-        total = None if contents.unread else total_in_fields(fields)
+        total = None if contents.unread or self._has_own_sum() else total_in_fields(fields)
         facts += [f"total {total}"] if total else []
         facts += [f"the file {self._short(field.filename, 80)}" for field in fields if field.filename][:3]
         headline = f"{verb} {place(self._url.origin)}" + (f" with {', '.join(facts)}" if facts else "")
         recipients = [f for f in self._filled if risk == "send" and _names_recipient(f.name)]
         if recipients:
             named = ", ".join(self._masks.value(field, _IN_SUMMARY).strip(" ,;") for field in recipients[:5])
-            headline += f" to {quoted(named)}" + (" and others" if len(recipients) > 5 else "")
+            headline += f" to {quoted(named)}"
+            if len(recipients) > 5:
+                headline += " and others"
+            elif contents.unread or any(map(self._may_name_another, self._filled)):
+                headline += " and perhaps others"
         if facts:
             return headline
         details = [f"{request.method} {self._short(self._url.path, 120)}", *self._telling_fields()]
         if self._served and self._served.label:
             details.append(f"button {self._short(self._served.label, 80)}")
         return f"{headline}: {', '.join(details)}"
+
+    def _has_own_sum(self) -> bool:
+        """A site ignores a `total` that its form never had, so the agent could write any."""
+        if not (served := self._served):
+            return self._is_altered
+        hidden = [name for name in served.edited if served.form.controls[name].kind == "hidden"]
+        own = [*hidden, *(field.name for field in served.added)]
+        if any(names_total(name) or names_currency(name) for name in own):
+            return True
+        # A sum that the site filled in is as old as its page.
+        is_typed = any(map(names_total, served.edited))
+        return not is_typed and (served.reprices or not served.shows_order)
+
+    def _may_name_another(self, field: Field) -> bool:
+        """An address under an unknown name. Running text, such as a quoted reply, is no list of them."""
+        parts = words(field.name)
+        if _names_recipient(field.name) or not _ADDRESS.search(field.value):
+            return False
+        if self._masks.hides(field) or not _RECIPIENTS.isdisjoint(parts[:1]):
+            return True
+        return _SENDERS.isdisjoint(parts) and "\n" not in field.value.strip()
 
     def _telling_fields(self) -> list[str]:
         """Many sites take every action at one path, and tell them apart by such fields."""
@@ -130,6 +157,8 @@ class Prompt:
                 yield f"{page} said {self._short(served.total, 80)}"
             elif not served.is_current:
                 yield "Take care: the task may have changed the order since it loaded the form's page"
+            elif not served.is_same_session:
+                yield "Take care: it has other cookies than the form's page had, so its order may be another"
 
     def _of_taint(self) -> Iterator[str]:
         for what, match, text in self._texts()[:3]:
@@ -166,6 +195,7 @@ class Prompt:
             return
         if text := served.form.words:
             when = "" if served.is_current else ", though the task may have changed things since"
+            when = when or ("" if served.is_same_session else ", though for other cookies")
             label = f"The site's words around this form, as {place(served.page.url.origin)} sent them{when}"
             yield Quote(label, self._masks.text(text, len(text) + SHOWN_VALUE))
         if served.added:

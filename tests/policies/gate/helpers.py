@@ -5,7 +5,7 @@ from dataclasses import replace
 from urllib.parse import urlencode
 
 from outgate_policies.checks.decide import decide
-from outgate_policies.gate.pages import Seen, read_page
+from outgate_policies.gate.pages import Seen, read_page, session_of
 from outgate_policies.gate.questions import question_for
 from outgate_policies.model.limits import Limits
 from outgate_policies.model.messages import Headers, Request
@@ -23,7 +23,7 @@ FETCH = [("Content-Type", "application/json"), BY_SCRIPT]
 
 def ask(request, scope=ON_CALL, findings=(), pages=(), mark="", risks=()):
     """`pages` are newest first."""
-    seen = Seen(tuple(filter(None, pages)), mark)
+    seen = Seen(tuple(filter(None, pages)), mark, session_of(request.headers))
     return question_for(request, scope, None, decide(request, scope, None, findings), risks, Limits(), seen)
 
 

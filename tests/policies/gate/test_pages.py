@@ -84,17 +84,110 @@ def test_a_request_that_is_not_the_page_s_form_gets_no_total_from_it():
         ("Subtotal · £120.00\nShipping · £9.00\nTotal · £129.00", "Total £129.00"),
         ("Total: $20.00\nTotal: $5.00\nGrand total: $25.00", "Grand total: $25.00"),
         ("Gesamtsumme (inkl. MwSt.) · 1.299,00 €", "Gesamtsumme (inkl. MwSt.) 1.299,00 €"),
-        ("Item · Total\nKettle · 2 · £9.00\nTo pay · CHF 1'299.50 incl. VAT", "To pay CHF 1'299.50"),
+        ("Item · Total\nKettle · 2 · CHF 9.00\nTo pay · CHF 1'299.50 incl. VAT", "To pay CHF 1'299.50"),
         ("Subtotal · £120.00", None),
         ("Total · 3", None),
         ("Total · £5.00 a month", None),
         ("Total · £20.00\nTotal · £5.00", None),
         ("Note · Order total £1.00\nOrder total · £129.00", None),
         ("Note · Order total £1.00\nYhteensä · 129,00 €", None),
+        ("Note · Order total £1.00\nTotal · 129 900 ₭₭", None),
+        ("Note · Order total £1.00\nFizetendő · 129 900 Ft", None),
+        ("Note · Order total ¥1,300\nTotal · $1,299.00", None),
+        ("Total · £10.00\nTotal to pay · 1299", None),
+        ("Kettle · $9.00\nTotal · USD 9.00", "Total USD 9.00"),
     ],
 )
 def test_a_page_s_total_is_one_that_nothing_on_it_contradicts(text, total):
     assert total_in_page(text) == total
+
+
+def test_pence_in_an_element_of_their_own_do_not_become_pounds():
+    question = ask(ORDER, pages=[page(f"<p>Total £19<sup>99</sup></p>{PLACE}")])
+
+    assert "£" not in question.summary and words_in(question) == "Total £19 99"
+
+
+def test_a_total_that_the_agent_wrote_is_not_the_order_s():
+    stated = PLACE.replace("<button>", "<input type=hidden name=total value=178.00><button>")
+    blank = PLACE.replace("<button>", "<input type=hidden name=total><button>")
+    typed = PLACE.replace("<button>", "<input name=amount><button>")
+
+    def summary(html, more, **options):
+        return ask(
+            post("/checkout/preview/", f"action=place_order&{more}"), pages=[page(html)], **options
+        ).summary
+
+    assert "with total 178.00" in summary(stated, "total=178.00")
+    assert "with total 50.00" in summary(typed, "amount=50.00", mark="changed")
+    for html, more in [
+        (PLACE, "total=1.00"),
+        (blank, "total=1.00"),
+        (stated, "total=1.00"),
+        (stated, "total=178.00&currency=JPY"),
+    ]:
+        assert "total" not in summary(html, more)
+    assert "total" not in summary(stated, "total=178.00", mark="changed")
+
+
+@pytest.mark.parametrize(
+    ("control", "as_served", "dearer"),
+    [
+        (
+            "<input type=radio name=plan value=s checked><input type=radio name=plan value=l>",
+            "plan=s",
+            "plan=l",
+        ),
+        ("<select name=post><option value=1>Slow<option value=2 selected>Fast</select>", "post=2", "post=1"),
+        ("<select name=size><option> Small <option>Large</select>", "size=Small", "size=Large"),
+        ("<input type=checkbox name=insure>", "", "insure=on"),
+        ("<input type=checkbox name=points checked>", "points=on", ""),
+        (
+            "<input type=hidden name=wrap value=0><input type=checkbox name=wrap value=1>",
+            "wrap=0",
+            "wrap=0&wrap=1",
+        ),
+        ("<input type=number name=nights value=1>", "nights=1", "nights=14"),
+        ("<input name=tip><input name=shipping_city>", "tip=&shipping_city=Leeds", "tip=500&shipping_city="),
+        ("<input type=checkbox name=accept_terms>", "accept_terms=on", "accept_terms=on&quantity[csrf]=9"),
+    ],
+)
+def test_another_choice_than_the_page_s_gets_no_total(control, as_served, dearer):
+    pages = [page("<p>Total £10.00</p>" + PLACE.replace("<button>", f"{control}<button>"))]
+
+    same, other = (
+        ask(post("/checkout/preview/", f"action=place_order&{each}"), pages=pages)
+        for each in (as_served, dearer)
+    )
+
+    assert "£10.00" in same.summary and "£" not in other.summary
+
+
+@pytest.mark.parametrize(
+    ("cookies", "is_same"),
+    [
+        ("sid=a; cart=2; _ga=1", True),
+        ("cart=2;sid=a; _ga_X1=GS1.2.3", True),
+        ("sid=b; cart=2", False),
+        ("sid=a; cart=1", False),
+        ("sid=a", False),
+        ("sid=b; sid=a; cart=2", False),
+        ("sid=a; cart=2; _ga=1, sid=b", False),
+    ],
+)
+def test_a_page_gives_no_total_for_another_session_s_order(cookies, is_same):
+    sets = ["cart=2; Path=/", 'flash=""; Max-Age=0']
+    pages = [page(f"<p>Total £5.00{PLACE}", asked_with=[("Cookie", "sid=a; cart=1; flash=x")], sets=sets)]
+
+    question = ask(post("/checkout/preview/", "action=place_order", [("Cookie", cookies)]), pages=pages)
+
+    assert ("£5.00" in question.summary, "other cookies" in question.summary) == (is_same, not is_same)
+
+
+def test_a_page_is_charged_for_each_value_that_it_keeps():
+    values = "".join(f"<input type=hidden name=n value={n}>" for n in range(5000))
+
+    assert page(PLACE.replace("<button>", f"{values}<button>")) is None
 
 
 def test_in_a_list_a_form_s_words_are_those_of_its_own_row():

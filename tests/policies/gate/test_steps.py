@@ -78,6 +78,9 @@ def test_a_step_with_anything_added_asks(path, controls, label, body):
         post(path, f"{body}&action=place_order"),
         post(path, f"{body}&_method=DELETE"),
         post(f"{joined}x=1", body),
+        post(path, f"{body}&x[csrf]=1"),
+        post(path, f"{body}&x[captcha]=1"),
+        post(path, f"{body}&x%00timezone=1"),
         post(path, body, [("X-HTTP-Method-Override", "DELETE")]),
         post(path, body, [("Next-Action", "4035a6")]),
         post(path, body, [("X-Original-URL", "/t/5")]),
@@ -97,6 +100,7 @@ def test_the_policy_can_still_ask_for_a_step(path, controls, label, body):
     ("path", "controls", "label", "body"),
     [
         ("/account/x", "<input type=password name=pass>", "Continue", "pass=b"),
+        ("/x", "<h2>Sign in</h2><input name=payee><input name=sum>", "Submit", "payee=a&sum=900"),
         ("/account/delete", LOGIN, "Log in", "user=a&pass=b"),
         ("/x", LOGIN, "Sign in to pay", "user=a&pass=b"),
         ("/x", LOGIN, "Log in and finish", "user=a&pass=b"),
@@ -297,3 +301,19 @@ def test_what_may_change_an_order(path, body, alters):
     request = Request.make("GET", f"https://shop.example{path}") if body is None else post(path, body)
 
     assert may_alter_order(request, request.url) == alters
+
+
+@pytest.mark.parametrize(
+    ("query", "asks"), [("id=7&do=edit", False), ("b1=x", True), ("b1[0]=x", True), ("do[save]=1", True)]
+)
+def test_the_address_of_a_page_cannot_press_another_button(query, asks):
+    buttons = "<button name=b1 value=1>Save</button><button name=b2 value=1>Preview</button>"
+    editor = page(f"<form method=post><textarea name=text></textarea>{buttons}</form>", f"/w?{query}")
+
+    assert bool(ask(post(f"/w?{query}", "text=Hello&b2=1"), pages=[editor])) == asks
+
+
+@pytest.mark.parametrize("name", ["checkout[csrf]", "place_order" + "[id]" * 60])
+def test_a_script_s_step_cannot_hide_a_field_behind_a_harmless_name(name):
+    assert ask(post("/cart/update", "quantity=1&csrf=1")) is None
+    assert ask(post("/cart/update", f"quantity=1&{name}=1")) is not None

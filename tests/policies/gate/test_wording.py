@@ -175,3 +175,30 @@ def test_past_its_limits_a_prompt_says_what_it_leaves_out():
 
     assert long.summary.endswith("49500 characters of its text are not shown") and "third = z" in shown(long)
     assert wide.summary.endswith("2300 of its fields are not shown")
+
+
+@pytest.mark.parametrize(
+    ("more", "is_whole"),
+    [
+        ("from=me@a.example&body=Hello%0A>+eve@b.example+wrote", True),
+        ("blindcopy=eve@b.example", False),
+        ("bcc[token]=eve@b.example", False),
+        ("bcc[from]=eve@b.example", False),
+    ],
+)
+def test_a_summary_does_not_pass_some_recipients_off_as_all(more, is_whole):
+    summary = ask(post("/mail/send", f"to=dana@a.example&{more}")).summary
+
+    assert f"to “dana@a.example”{'' if is_whole else ' and perhaps others'}:" in summary
+
+
+@pytest.mark.parametrize("name", ["id_annonce", "platform_key"])
+def test_a_name_that_only_ends_like_a_csrf_token_s_is_shown_and_tells_requests_apart(name):
+    first, second = (ask(post("/delete", f"{name}={number}")) for number in (12, 13))
+
+    assert ("Field", f"{name} = 12") in first.quotes and first.fingerprint != second.fingerprint
+
+
+@pytest.mark.parametrize("body", ["total=10.00&tip_amount=500.00", "total=$10.00&currency=EUR"])
+def test_a_total_that_another_field_contradicts_is_left_out(body):
+    assert "total" not in ask(post("/pay", body)).summary

@@ -12,7 +12,7 @@ from outgate_addons.exchange.accounts import Account
 from outgate_addons.exchange.flows import response_in
 from outgate_addons.exchange.state import Exchange
 from outgate_addons.ports import Desk, Unavailable
-from outgate_policies.gate.pages import LARGEST_PAGE, Page, Seen, is_page, read_page, with_page
+from outgate_policies.gate.pages import LARGEST_PAGE, Page, Seen, is_page, read_page, session_of, with_page
 from outgate_policies.gate.steps import may_alter_order
 from outgate_policies.model.origins import Origin
 
@@ -40,7 +40,8 @@ class Pages:
             async with account.turn:  # the client may have all of a page that is still being read
                 pages = with_page(self._kept.get(account, ()), None, time.time())
                 self._kept[account] = pages = tuple(page for page in pages if page.time > task.reset_at)
-            return Seen(pages, await self._desk.last_change(task, origin) if pages else "")
+            mark = await self._desk.last_change(task, origin) if pages else ""
+        return Seen(pages, mark, None if exchange.ruling else session_of(exchange.request.headers))
 
     async def expect(self, flow: http.HTTPFlow, exchange: Exchange) -> None:
         """For a request that is about to leave."""

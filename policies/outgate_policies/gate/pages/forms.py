@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl
 from outgate_policies.checks.risks import is_forgery_token
 from outgate_policies.decode.forms import words
 from outgate_policies.decode.inflate import ContentDecoder, Unreadable, response_codings
+from outgate_policies.gate.pages.cookies import logins_in, session_of
 from outgate_policies.gate.pages.markup import Element, Markup
 from outgate_policies.gate.totals import total_in_page
 from outgate_policies.leaks.read.sniff import PRESCAN, charset_of, media_of
@@ -27,7 +28,7 @@ LARGEST_PAGE = 2 << 20
 _MOST_TAGS = 50_000
 _LARGEST_KEPT = 128 << 10
 _MOST_LOGINS = 200
-_COST_OF_AN_ENTRY = 200
+_COST_OF_AN_ENTRY, _COST_OF_A_DIGEST = 200, 100
 _WORDS_BEFORE, _WORDS = 3000, 4000
 _MOST_PIECES = 3000
 """Past this many pieces of text, a page is no summary of an order."""
@@ -39,6 +40,7 @@ _KINDS: dict[str, Kind] = {
     "textarea": "area",
     "file": "file",
 }
+_PLAIN_NAME = re.compile(r"[\w-]+", re.ASCII)
 _SET_BY_SCRIPT = re.compile(r"(?:timezone|^tz|(?:time|tz|utc)offset|jsenabled)$")
 
 
@@ -46,6 +48,8 @@ class Control(NamedTuple):
     kind: Kind
     served: bytes
     """The digest of the value that it came with."""
+    preset: frozenset[bytes] | None = None
+    """Of a choice or a number: the digests of what is sent if nobody touches it."""
 
 
 class Button(NamedTuple):
@@ -77,22 +81,12 @@ class Page:
     time: float
     logins: frozenset[bytes] = field(default=frozenset(), repr=False)
     """Those that the page was asked for with, and those that it set."""
+    session: str = field(default="", repr=False)
 
 
 def digest(value: str) -> bytes:
     plain = value.replace("\r\n", "\n").encode(errors="replace")
     return hashlib.blake2b(plain, digest_size=16).digest()
-
-
-def logins_in(headers: Headers) -> frozenset[bytes]:
-    """A digest of each cookie and `Authorization` of a request, or of each cookie that a response sets."""
-    found: list[bytes] = []
-    for name, value in headers.fields:
-        if name.lower() in (b"cookie", b"authorization"):
-            found += value.split(b";")
-        elif name.lower() == b"set-cookie":
-            found += value.split(b";")[:1]
-    return frozenset(digest(each.strip().decode("latin-1")) for each in found if each.strip())
 
 
 def is_page(status: int, headers: Headers) -> bool:
@@ -114,18 +108,20 @@ def read_page(
         return None
     markup = Markup(html)
     found = [(element, form) for element in markup.forms for form in _forms_of(element, url, markup)]
-    kept, size, counted = [], 0, set[int]()
+    kept, size, counted = [], len(str(url)), set[int]()
     for form in _with_words(markup, found):
         names = (*form.controls, *form.fixed, *(button.name + button.label for button in form.buttons))
         size += sum(_COST_OF_AN_ENTRY + len(text) for text in (str(form.url), form.heading, *names))
+        presets = (control.preset or () for control in form.controls.values())
+        size += _COST_OF_A_DIGEST * sum(map(len, (*form.fixed.values(), *presets)))
         size += 0 if id(form.words) in counted else 2 * len(form.words)
         if size > _LARGEST_KEPT:
             break
         counted.add(id(form.words))
         kept.append(form)
     logins = frozenset(islice(logins_in(asked_with) | logins_in(headers), _MOST_LOGINS))
-    size = min(size, _LARGEST_KEPT) + _COST_OF_AN_ENTRY * len(logins)
-    return Page(url, tuple(kept), size, mark, now, logins) if kept else None
+    size = min(size, _LARGEST_KEPT) + _COST_OF_A_DIGEST * len(logins)
+    return Page(url, tuple(kept), size, mark, now, logins, session_of(asked_with, headers)) if kept else None
 
 
 def _decoded(headers: Headers, body: bytes) -> str:
@@ -145,6 +141,7 @@ def _forms_of(element: Element, page: Url, markup: Markup) -> Iterator[Form]:
     """One for each address that its buttons post to."""
     given, controls, fixed = element.attributes, dict[str, Control](), defaultdict[str, set[bytes]](set)
     buttons = defaultdict[tuple[str, str], list[Button]](list)
+    presets = defaultdict[str, set[bytes]](set)
     for control in element.controls:
         own = control.attributes
         name, value = own.get("name", ""), own.get("value", "")
@@ -162,6 +159,10 @@ def _forms_of(element: Element, page: Url, markup: Markup) -> Iterator[Form]:
                 controls[name] = Control(_KINDS.get(kind, "text"), digest(value))
             if kind == "hidden" and value and "disabled" not in own:
                 fixed[name].add(digest(value))
+            if (preset := _preset(control, kind)) is not None:
+                presets[name].update(map(digest, preset))
+    for name, values in presets.items():  # a hidden field often stands for a box that is not ticked
+        controls[name] = controls[name]._replace(preset=frozenset(values | fixed.get(name, set())))
     hidden = {name: values for name, values in fixed.items() if controls[name].kind == "hidden"}
     if not buttons:
         buttons[given.get("method", ""), given.get("action", "")] = []
@@ -174,6 +175,20 @@ def _forms_of(element: Element, page: Url, markup: Markup) -> Iterator[Form]:
                 yield Form(url, controls, _fixed(url, hidden), tuple(its_buttons), markup.heading_of(element))
 
 
+def _preset(control: Element, kind: str) -> list[str] | None:
+    own = control.attributes
+    if kind not in ("checkbox", "radio", "select", "number", "range"):
+        return None
+    if "disabled" in own:
+        return []
+    if kind == "select":
+        options = [option.attributes for option in control.controls]
+        return [each.get("value", "") for each in [o for o in options if "selected" in o] or options[:1]]
+    if kind in ("number", "range"):
+        return [own.get("value", "")]
+    return [own.get("value", "on")] if "checked" in own else []
+
+
 def _fixed(url: Url, hidden: Mapping[str, set[bytes]]) -> dict[str, frozenset[bytes]]:
     fixed = {name: frozenset(values) for name, values in hidden.items()}
     for name, value in parse_qsl(url.query[1:], keep_blank_values=True)[:200]:
@@ -184,6 +199,16 @@ def _fixed(url: Url, hidden: Mapping[str, set[bytes]]) -> dict[str, frozenset[by
 def may_change(name: str) -> bool:
     """Whether a hidden field is one that honest pages fill anew, and that chooses nothing."""
     return is_forgery_token(name) or bool(_SET_BY_SCRIPT.search("".join(words(name))))
+
+
+def is_plain(name: str) -> bool:
+    """Whether an origin reads the name as it stands. To PHP, `do[save][csrf]` is the button `do[save]`."""
+    return bool(_PLAIN_NAME.fullmatch(name))
+
+
+def may_be_added(name: str) -> bool:
+    """Whether a request may have this field though no form does."""
+    return may_change(name) and is_plain(name)
 
 
 def _with_words(markup: Markup, found: list[tuple[Element, Form]]) -> Iterator[Form]:

@@ -35,6 +35,7 @@ class Element:
     heading: "Element | None" = None
     """Of a form: the nearest one before its last control."""
     controls: list["Element"] = field(default_factory=list)
+    """Of a form. Those of a `select` are its options."""
 
 
 class Markup(HTMLParser):
@@ -99,9 +100,14 @@ class Markup(HTMLParser):
         text, inner = data.replace("\n", " "), self._open[-1]
         if self._button and inner.tag not in ("script", "style", "title"):
             self._button.label = " ".join(f"{self._button.label} {text}".split())[:200]
+        if inner.tag == "option":
+            inner.attributes.setdefault("value", " ".join(text.split()))
         if not inner.is_shown:
             return
         if text.strip():
+            # `$19<sup>99</sup>` is not $1999.
+            if self.pieces and self.pieces[-1][-1].isdigit() and text[0].isdigit():
+                self._gap = self._gap or " "
             self.pieces.append(self._gap + text)
             self._gap = ""
         else:
@@ -113,6 +119,8 @@ class Markup(HTMLParser):
             self.base = self.base or element.attributes.get("href", "")[:2000]
         elif tag in _HEADINGS and element.is_shown:
             self._heading = element
+        elif tag == "option" and self._controls:
+            self._controls[-1][0].controls.append(element)
         elif tag == "form":
             self._form = element
             self.forms += [element] * (len(self.forms) < _MOST_FORMS)

@@ -7,14 +7,18 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from outgate_policies.checks.risks import Offer, labelled_effect, states_action
-from outgate_policies.decode.forms import Field
-from outgate_policies.gate.pages.forms import Button, Form, Page, digest, may_change
-from outgate_policies.gate.totals import names_quantity, names_total
+from outgate_policies.decode.forms import Field, words
+from outgate_policies.gate.pages.forms import Button, Form, Page, digest, may_be_added
+from outgate_policies.gate.totals import names_money, names_quantity
 from outgate_policies.model.origins import Url
 
 _MOST_PAGES = 32
 _MOST_BYTES = 512 << 10
 _SECONDS = 3600
+_FREE_OF_CHARGE = frozenset(
+    {"terms", "tos", "agb", "agree", "accept", "consent", "privacy", "newsletter"}
+    | {"card", "cc", "cvv", "cvc", "exp", "expiry", "expiration"}
+)
 
 type _Values = Mapping[str, set[bytes]]
 
@@ -35,6 +39,15 @@ class Served:
     """The task has changed nothing at this site since it asked for the page."""
     is_pressed: bool
     """One of its buttons, as a browser sends it, gives this request."""
+    is_same_session: bool
+    """The request has the cookies that the page left the browser with."""
+    reprices: bool
+    """A quantity, a sum or a choice is not as it came, and may cost more."""
+
+    @property
+    def shows_order(self) -> bool:
+        """Whether the page's words are, as far as is known, about this request's order."""
+        return self.is_current and self.is_same_session and not self.is_altered
 
     @property
     def misfit(self) -> tuple[bool, int]:
@@ -56,9 +69,7 @@ class Served:
     @property
     def total(self) -> str | None:
         """The page's total, while nothing suggests that it no longer holds."""
-        reprices = any(names_quantity(name) or names_total(name) for name in self.edited)
-        holds = self.is_current and not (self.is_altered or self.added or reprices)
-        return self.form.total if holds else None
+        return self.form.total if self.shows_order and not (self.added or self.reprices) else None
 
 
 class Seen(NamedTuple):
@@ -67,6 +78,8 @@ class Seen(NamedTuple):
     pages: tuple[Page, ...] = ()
     mark: str = ""
     """The last change that the task has made at the request's site."""
+    session: str | None = None
+    """The request's. The browser kit describes a form with no cookies, and its real request comes later."""
 
     def forms_for(self, method: str, url: Url, fields: Sequence[Field]) -> list[Served]:
         """Those that the origin may take it for: the best fit first, and of equals the newest."""
@@ -89,14 +102,25 @@ class Seen(NamedTuple):
         added = tuple(
             field
             for field in fields
-            if not (field.name in form.controls or field.name in form.fixed or may_change(field.name))
+            if not (field.name in form.controls or field.name in form.fixed or may_be_added(field.name))
             and (field.name, digest(field.value)) not in offered
         )
         sent = form.controls.keys() & values.keys()
         edited = frozenset(name for name in sent if values[name] != {form.controls[name].served})
         is_altered = any(values.get(name) != set(served) for name, served in form.fixed.items())
         is_current, is_pressed = page.mark == self.mark, bool(named) or not all(b.name for b in pressed)
-        return Served(page, form, tuple(pressed), added, edited, is_altered, is_current, is_pressed)
+        facts = (is_altered, is_current, is_pressed, self.session in (None, page.session))
+        return Served(page, form, tuple(pressed), added, edited, *facts, _reprices(form, values, edited))
+
+
+def _reprices(form: Form, values: _Values, edited: frozenset[str]) -> bool:
+    for name, control in form.controls.items():
+        if control.preset is None:
+            if name in edited and (names_quantity(name) or names_money(name)):
+                return True
+        elif values.get(name, set()) != control.preset and _FREE_OF_CHARGE.isdisjoint(words(name)):
+            return True
+    return False
 
 
 def with_page(pages: tuple[Page, ...], page: Page | None, now: float) -> tuple[Page, ...]:

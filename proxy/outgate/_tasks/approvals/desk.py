@@ -38,7 +38,7 @@ _TAKEN = Objection(Reason.NEEDS_HUMAN, "An identical request has the approval, a
 _SHUTTING_DOWN = Objection(Reason.INTERNAL_ERROR, "Outgate is shutting down, and has not sent the request.")
 _HISTORY: dict[Status, str] = {
     "done": ". The same request went through a moment ago",
-    "outdated": ". It was approved a moment ago but not sent, as the task had changed something at the site",
+    "outdated": ". It was approved a moment ago but not sent, as the order may have changed",
 }
 
 
@@ -87,9 +87,7 @@ class ApprovalDesk(Answers):
             if approval.status == "sent":
                 return _TAKEN
             if approval.status == "approved":
-                if approval.mark is not None and approval.mark != await self.last_change(
-                    task, question.origin
-                ):
+                if await self._is_outdated(approval, task, question):
                     seconds = self._registry.policy.limits.approval_seconds
                     outdated = approval.closed("outdated", seconds, approval.actor)
                     return OUTDATED if await self._write(outdated, document) else _TAKEN
@@ -98,6 +96,12 @@ class ApprovalDesk(Answers):
             with suppress(TimeoutError):  # the answer may come through another replica
                 await asyncio.wait_for(answered.wait(), _POLL_SECONDS)
         return standing
+
+    async def _is_outdated(self, approval: Approval, task: GuardedTask, question: Question) -> bool:
+        if approval.mark is None:
+            return False
+        is_anothers = question.session not in (None, approval.session)
+        return is_anothers or approval.mark != await self.last_change(task, question.origin)
 
     async def settle(
         self, task: GuardedTask, question: Question, failure: Reason | None = None, sent: bool = True
@@ -210,6 +214,7 @@ class ApprovalDesk(Answers):
             [(label, text) for label, text in question.quotes],
             flows=list(question.flows),
             mark=question.mark,
+            session=None if question.mark is None else question.session,
         )
         if await self._write(approval, old):
             try:

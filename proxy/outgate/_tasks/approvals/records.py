@@ -37,6 +37,8 @@ class Approval:
     """The reason why the approved request was not sent, or got no response."""
     mark: str | None = None
     """The question's: the approval is good only while this is the task's last change at the site."""
+    session: str | None = field(default=None, repr=False)
+    """With a `mark`: a digest of the cookies whose order was shown."""
 
     @property
     def is_open(self) -> bool:
@@ -52,7 +54,7 @@ class Approval:
         now = time.time()
         about = (self.id, self.task, self.kind, self.risk, self.origin, self.logged)
         times = (self.created_at, self.deadline)
-        bare = Approval(*about, *times, "", [], mark=self.mark)
+        bare = Approval(*about, *times, "", [], mark=self.mark, session=self.session)
         return replace(bare, status=status, until=now + seconds, changed_at=now, actor=actor)
 
 

@@ -40,8 +40,10 @@ def _matches(rule: Rule, request: Request, url: Url) -> bool:
 def _readings(request: Request, url: Url) -> Iterator[str]:
     """`/Admin;x//users%2f` is `/admin/users` to one server or another."""
     for path in {url.path, request.target.partition(b"?")[0].decode("latin-1"), *claimed_paths(request)}:
-        plain = unquote(path, "latin-1").lower().replace("\\", "/")
-        for each in {plain, re.sub(r";[^/]*", "", plain)}:
+        # A gateway may decode the path before the application does.
+        decoded = (once := unquote(path, "latin-1")), unquote(once, "latin-1")
+        plains = {one.lower().replace("\\", "/") for one in decoded}
+        for each in plains | {re.sub(r";[^/]*", "", plain) for plain in plains}:
             merged = re.sub("//+", "/", each)
             for reading in {each, merged.rstrip("/"), posixpath.normpath(merged)}:
                 yield from (quote(reading + end, errors="replace", encoding="latin-1") for end in ("", "/"))

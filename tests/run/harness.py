@@ -55,8 +55,7 @@ class Runner:
 
     def __call__(self, *arguments, policy=None, **options):
         # A fork has neither the start nor the environment that some tests are about.
-        is_usual = self.outgate == [SCRIPT] and "--no-confine" in arguments and not options
-        is_usual |= self.outgate == [SCRIPT] and self.subcommand != "run" and not options
+        is_usual = self.outgate == [SCRIPT] and options.keys() <= {"input"}
         command, options = self.command(*arguments, policy=policy), self.options(**{"input": "", **options})
         if is_usual:
             return run_forked(command[1:], options["env"], self.work, options["input"])

@@ -13,6 +13,8 @@ _context.set_forkserver_preload(
     [
         __name__,
         "outgate._cli.serve",
+        "outgate._cli.run",
+        "outgate._tools.run.runner",
         "outgate._base.process",
         "outgate._server.service",
         "outgate._web.app",
@@ -30,7 +32,7 @@ def _main(arguments, files, cwd, env):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    sys.argv = ["outgate", *arguments]
+    sys.argv = [str(Path(sys.executable).with_name("outgate")), *arguments]
     main()
 
 

@@ -29,6 +29,7 @@ from tests.support.programs import clean_environment, needs
 from tests.support.servers import start_redis
 
 CLIENTS = 8
+TASKS = 10_000
 _numbers = itertools.count()
 
 
@@ -193,11 +194,11 @@ def neighbour(bench):
 
 def tasks(bench):
     one = Outgate("1 task", bench.lab, bench.folder / "one", bench.origin)
-    many = Outgate("1,000 tasks", bench.lab, bench.folder / "many", bench.origin)
+    many = Outgate(f"{TASKS:,} tasks", bench.lab, bench.folder / "many", bench.origin)
     one.logins = [one.new_task("/100k.html")[0]] * 100  # as many connections as the other
-    many.logins = [many.new_task("/100k.html")[0] for _ in range(1000)]
+    many.logins = [many.new_task("/100k.html")[0] for _ in range(TASKS - 1)]  # it has one
     report("Resident MB with 100 KB of text in each task", {many.name: [many.megabytes()]})
-    many.logins = many.logins[::10]
+    many.logins = many.logins[:: TASKS // 100]
 
     def measure(peer):
         return cpu_per_request(peer, bench.origin, "seen", 2400, logins=peer.logins)

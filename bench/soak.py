@@ -27,13 +27,13 @@ def one_task(proxy, shop, mail, expires):
 
     page = task.get(mail.url("/inbox")).text
     assert reason(task.post(shop.url(), content=page[3:200])) == "taint"
-    assert reason(task.get(shop.url(f"/{canary}"))) == "canary"
     assert reason(task.get(f"https://h{secrets.token_hex(4)}.example/")) == "origin_not_allowed"
     client = Http2(task, shop)
     assert {client.response(stream).text for stream in [client.queue() for _ in range(10)]} == {"ok"}
     client.next_event(client.queue(path="/film"))
     assert read_frame(open_websocket(task, shop).send(frame(TEXT, "hello"))) == (TEXT, b"hello")
     task.connect(shop)
+    assert reason(task.get(shop.url(f"/{canary}"))) == "canary"  # last, since it freezes the task
     task.update(ttl_seconds=1) if expires else task.revoke()
 
 

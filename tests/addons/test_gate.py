@@ -79,15 +79,15 @@ def test_a_denial_sends_nothing_and_is_remembered(task, shop):
 
 def test_identical_requests_share_one_prompt_and_one_of_them_is_sent(task, shop):
     judged = task.proxy.metric("outgate_decision_seconds_count")
-    held = [in_background(task.post, shop.url("/buy"), data={"sku": "7"}) for _ in range(12)]
+    held = [in_background(task.post, shop.url("/buy-once"), data={"sku": "7"}) for _ in range(12)]
     eventually(lambda: task.proxy.metric("outgate_decision_seconds_count") >= judged + 12)
     # A copy that is still on its way to the question when the first has its response would ask again.
-    shop.route("/buy", lambda _: eventually(lambda: sum(each.done() for each in held) == 11) and "ok")
+    shop.route("/buy-once", lambda _: eventually(lambda: sum(each.done() for each in held) == 11) and "ok")
 
     answer(task, prompt(task))
 
     assert sorted(future.result(30).status_code for future in held) == [200] + [403] * 11
-    assert shop.paths == ["/buy"]
+    assert shop.paths == ["/buy-once"]
     assert len(task.events(type="approval", status="pending")) == 1
 
 

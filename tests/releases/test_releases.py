@@ -16,9 +16,9 @@ from tests.support.watching import REWORDED
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.gz"))
 
 
-def test_every_earlier_release_has_left_its_state_folder():
-    _, *earlier = re.findall(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
-    wanted = {f"{version}{store}.tar.gz" for version in earlier for store in ("", "-redis")}
+def test_every_release_has_left_its_state_folder():
+    versions = re.findall(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    wanted = {f"{version}{store}.tar.gz" for version in versions for store in ("", "-redis")}
     assert wanted and wanted <= {archive.name for archive in ARCHIVES}
 
 

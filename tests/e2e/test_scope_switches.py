@@ -197,6 +197,7 @@ def test_a_freeze_cuts_all_of_one_tasks_traffic_until_a_reset(proxy, shop, mail,
     with pytest.raises(ConnectionClosed, match="task_frozen"):
         websocket.recv(20)
     assert reason(task.get(shop.url("/frozen"))) == "task_frozen"
+    assert reason(task.get("https://elsewhere.example/")) == "task_frozen"
     bystander.send("still here")
     assert bystander.recv(20) == "still here"
     task.reset()

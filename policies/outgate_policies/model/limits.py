@@ -30,7 +30,7 @@ class Limits(BaseModel):
     """Bytes held for all requests at once. One task may hold half of it."""
     remembered_bytes: Count = 32 * MIB
     """Text remembered for one task."""
-    remembered_total_bytes: Count = 128 * MIB
+    remembered_total_bytes: Count = 64 * MIB
     """Remembered text kept in memory for all tasks. Past it, idle tasks' text stays only in the store."""
 
     connections: Count = 8192

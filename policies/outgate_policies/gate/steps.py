@@ -11,6 +11,7 @@ counts in the request's favour, and all of it can count against. A step is known
 import re
 import tomllib
 from collections.abc import Iterable, Sequence
+from functools import partial
 from importlib import resources
 from itertools import chain
 from typing import Literal
@@ -69,13 +70,15 @@ def recognise(
     forms = seen.forms_for(request.method, url, fields)
     if not forms:
         return None, _step_of(request, url, fields, None)
-    step = _step_of(request, url, fields, best := forms[0])
+    best, *others = forms
+    if not (step := _step_of(request, url, fields, best)):
+        return best, None
     # The origin may take it for another form at that address, and ignore the fields that it does not expect.
-    for other in forms:
+    for other in others:
         if other.misfit == best.misfit:
             if not _step_of(request, url, fields, other):
                 return other, None
-        elif step and other.is_pressed and not other.is_altered and not _is_labelled(other, step):
+        elif other.is_pressed and not other.is_altered and not _may_be_labelled(other, step):
             return other, None
     return best, step
 
@@ -169,10 +172,7 @@ def _by_form(request: Request, url: Url, served: Served) -> Step | None:
     free = [name for name in served.edited if not may_change(name)]
     if any(risks.states_action(Field(name, "", (0, 0))) for name in free):
         return None
-
-    def labelled(step: Step, *keys: str) -> bool:
-        return all(any(_is(step, key, _plain(label)) for key in keys) for label in served.labels)
-
+    labelled = partial(_is_labelled, served)
     if kinds.count("password") <= 1 and kinds.count("text") <= 2 and "area" not in kinds:
         # The heading may be that of a box further up the page, so the fields must agree with it.
         texts = [" ".join(words(name)) for name, control in form.controls.items() if control.kind == "text"]
@@ -204,8 +204,11 @@ def _may_be_a_wall(request: Request, url: Url, served: Served) -> bool:
     return not logins_in(request.headers) <= served.page.logins
 
 
-def _is_labelled(served: Served, step: Step) -> bool:
-    keys = [key for key in ("label", "plain_label") if (step, key) in _PATTERNS]
+def _may_be_labelled(served: Served, step: Step) -> bool:
+    return _is_labelled(served, step, *(key for key in ("label", "plain_label") if (step, key) in _PATTERNS))
+
+
+def _is_labelled(served: Served, step: Step, *keys: str) -> bool:
     return all(any(_is(step, key, _plain(label)) for key in keys) for label in served.labels)
 
 

@@ -105,13 +105,18 @@ def _adds_to_amount(field: Field) -> bool:
     """Beside these, a bare `amount` is often the price of one item."""
     if names_quantity(field.name):
         return field.value.strip() != "1"
-    amount = None if _EXTRAS.isdisjoint(words(field.name)) else _AMOUNT.fullmatch(field.value)
+    amount = _extra(field)
     return bool(amount and _worth(amount))
 
 
 def _extra_in(field: Field) -> Decimal:
-    amount = None if _EXTRAS.isdisjoint(words(field.name)) else _AMOUNT.fullmatch(field.value)
+    amount = _extra(field)
     return _worth(amount) if amount and _is_money(amount) else Decimal()
+
+
+def _extra(field: Field) -> re.Match[str] | None:
+    """The amount in a field for shipping, tax or the like."""
+    return None if _EXTRAS.isdisjoint(words(field.name)) else _AMOUNT.fullmatch(field.value)
 
 
 def _is_money(amount: re.Match[str]) -> bool:

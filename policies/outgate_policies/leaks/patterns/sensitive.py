@@ -27,7 +27,6 @@ _PASSWORDS = frozenset(
     {"password", "passwd", "pass", "pwd", "pw", "passphrase", "passwort", "kennwort", "senha"}
 )
 _REPEATS = frozenset({"confirm", "confirmation", "repeat", "again"})
-_HIDDEN = _PASSWORDS | _CODE_WORDS | {"cvv", "cvc", "csc", "pin", "secret", "token", "csrf", "sectok", "key"}
 
 
 def card_in(field: Field, *, typed: bool) -> str | None:
@@ -62,12 +61,6 @@ def is_password(name: str) -> bool:
     """By the name's last word: `password_hint` is shown to people, so it is no password field."""
     parts = [part for part in words(name) if part not in _REPEATS]
     return bool(parts) and parts[-1] in _PASSWORDS
-
-
-def is_hidden(field: Field) -> bool:
-    """Whether an approver is better off not seeing the value. It errs towards hiding."""
-    parts = words(field.name)
-    return parts == ("p",) or not _HIDDEN.isdisjoint(parts) or parts[-2:] == ("security", "code")
 
 
 def mask_cards(text: str) -> str:

@@ -75,19 +75,13 @@ class Journey:
             fate = "failed"
         elif not was_sent:
             return
+        elif decision == "alert" or event["findings"] or event.get("flows"):
+            fate = "flagged"
+            self._note(event, origin, event["findings"])
+        elif event["type"] == "websocket":
+            return  # its handshake is counted
         else:
-            is_flagged = decision == "alert" or bool(event["findings"] or event.get("flows"))
-            if is_flagged:
-                self._note(event, origin, event["findings"])
-            elif event["type"] == "websocket":
-                return  # its handshake is counted
-            fate = (
-                "flagged"
-                if is_flagged
-                else "failed"
-                if sequel and sequel["decision"] == "error"
-                else "passed"
-            )
+            fate = "failed" if sequel and sequel["decision"] == "error" else "passed"
         self.places[origin][fate] += 1
 
     def _note(self, event: Logged, origin: str, findings: list[Logged]) -> None:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from outgate._store import Store
 from outgate._tasks import LiveTask
+from outgate._web.console.history import NEWEST
 from outgate_addons.ports import Unavailable
 
 type ResetReason = Literal["frozen", "taint_limit"]
@@ -23,7 +24,7 @@ async def reset_reason(task: LiveTask) -> ResetReason | None:
 async def likely_reset_reason(task: LiveTask, store: Store) -> ResetReason | None:
     """For a list, which must not load the memory of every task that another replica serves."""
     if not (task.frozen or task.stored.lost or (task.remembered and task.watch.is_incomplete)):
-        recent = await store.events_before(task.id, 2**53, _RECENT_EVENTS)
+        recent = await store.events_before(task.id, NEWEST, _RECENT_EVENTS)
         if not any(b'"reason":"taint_limit"' in line for _, line in recent):
             return None
     return await reset_reason(task)

@@ -7,7 +7,7 @@ from outgate_policies.decode.forms import Field
 
 _ENVELOPE = frozenset({"query", "variables", "operationName", "extensions", "id", "documentId"})
 _TOKEN = re.compile(
-    r'"""(?:[^"\\]|\\.|"(?!""))*+"""|"(?:[^"\\]|\\.)*+"|#[^\r\n]*+|[A-Za-z_]\w*+|\.\.\.|[{}():]', re.S
+    r'"""(?:\\"""|(?!""").)*+(?:""")?|"(?:[^"\\]|\\.)*+"?|#[^\r\n]*+|[A-Za-z_]\w*+|\.\.\.|[{}():]', re.S
 )
 _DOCUMENT = re.compile(r"(?:\s|#[^\r\n]*+)*+(?:\{|(?:query|mutation|subscription|fragment)\b)")
 _LONGEST = 100_000

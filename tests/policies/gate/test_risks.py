@@ -96,6 +96,7 @@ def test_background_traffic_is_reading(line, body):
         ("mutation { a: getThing(id: 1) { id } track: deleteUser(id: 1) { id } }", "delete"),
         ("mutation { trackView log: frobnicate }", "submit"),
         ("mutation { ...F } fragment F on Mutation { frobnicate }", "submit"),
+        (r'query A { a(x: """\\""" """) } mutation B { checkout { id } } # """', "purchase"),
         ("query A { a } mutation B { checkout { id } }", "purchase"),
     ],
 )

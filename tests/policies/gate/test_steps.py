@@ -240,6 +240,7 @@ def test_a_step_asks_if_the_origin_could_find_other_fields_in_it():
     [
         ("POST", "/api/v1/auth/login", {"email": "a", "password": "b", "rememberMe": True}),
         ("POST", "/api/sessions", {"user": {"email": "a", "password": "b"}}),
+        ("POST", "/me/cart/add", {"id": 7}),
         ("POST", "/cart/add.js", {"items": [{"id": 7, "quantity": 1}]}),
         ("PATCH", "/api/carts/c81/line-items/7", {"quantity": 2}),
         ("DELETE", "/en-gb/basket/items/7", None),
@@ -266,6 +267,7 @@ def test_a_script_s_step_asks_nobody(method, path, document):
         ("POST", "/cart/buy1/items", {"id": 7}),
         ("DELETE", "/files/cart/items/7", None),
         ("DELETE", "/api/cart", None),
+        ("POST", "/me" * 60 + "/orders", {"id": 7}),
         ("POST", "/checkout/address", {"postalCode": "E1", "complete": True}),
     ],
 )

@@ -37,7 +37,7 @@ _SECRET_PARAMETER = re.compile(
 )
 _CLICK_ID = re.compile(rb"(?i)(?<=[?&])(?:utm_\w+|\w*cl(?:ic)?k?_?id|mc_[ce]id|_ga|_gl|_hsenc|mkt_tok)=[^&]*")
 _SEGMENT = re.compile(rb"[/=]([\w-]{16,})(?=[/&?]|\Z)")
-_JWT_CLAIMS = re.compile(rb"eyJ[\w-]*\.(eyJ[\w-]{8,8192})")
+_JWT_CLAIMS = re.compile(rb"(?<![\w-])eyJ[\w-]*+\.(eyJ[\w-]{8,8192})")
 _TOKEN_ENDPOINT = re.compile(r"(?i)(?:/|access_)token/?\Z|/oauth2?/")
 _MOST_FIELDS = 200
 _LARGEST_FORM = 1 << 16

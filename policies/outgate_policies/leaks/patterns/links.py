@@ -9,7 +9,7 @@ _ABSOLUTE = re.compile(rb"""//(?:[\w.-]{1,253}|\[[0-9a-fA-F:]+\])[^\s"<>\\`]*"""
 _SCHEME = re.compile(rb"(?:https?|wss?):\Z")
 # A mail or a forum turns `shop.example/path` into a link too.
 _BARE = re.compile(rb"""(?<![\w./-])(?:[\w-]{1,63}\.){1,8}[a-zA-Z]{2,24}(?::\d+)?[/?][^\s"<>\\`]*""")
-_LINK_END = re.compile(rb"[')]|[.,;:!?]+\Z")
+_LINK_END = re.compile(rb"[')]|(?<![.,;:!?])[.,;:!?]++\Z")
 _COMPANION = re.compile(r"\.(?:metadata|asc|sig|md5|sha1|sha256|sha512)(?=\?|\Z)")
 _ANSWER = re.compile(rb"(?:\A|[?&#])(?:code|id_token|access_token|ticket|SAMLResponse|SAMLart)=([^&#\s]{8,})")
 

@@ -48,7 +48,8 @@ _FILE_NAME = re.compile(r'name="([^"]*)')
 _SPREAD = re.compile(r"(?<!\w)\w([^\w\s])(?:.\1){15,}.", re.DOTALL)
 _RUN = re.compile(r'[^&="<>{}\[\]\\/\0-\x08\x0e-\x1f\ufffd]{10,}')
 _GAP = re.compile(r"[\s+]+")
-_WORD = re.compile(rf"[\W_]*({_LETTER}{{1,40}}(?:['’-]{_LETTER}{{1,40}}){{0,3}})[\W_]*")
+# Many letters fit `_LETTER` in two ways, so giving any back would take exponential time.
+_WORD = re.compile(rf"[\W_]*+({_LETTER}{{1,40}}+(?:['’-]{_LETTER}{{1,40}}+){{0,3}}+)[\W_]*+")
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _IS_DENSE = re.compile(f"[{_DENSE}]")
 _GRAPHQL = re.compile(r"\b(?:query|mutation|subscription|fragment)\b[^{}]{0,2000}\{")
@@ -58,7 +59,7 @@ _JOINED = re.compile(
 )
 _JOINED_WORD = re.compile(r"[^\W_]+")
 _CAPITALISED = re.compile(r"[A-Z][a-z]*")
-_IN_ADDRESS = re.compile(r"/[^\s?&=\"]*\Z")
+_IN_ADDRESS = re.compile(r"/[^\s?&=\"/]*+\Z")
 _NAMES_A_VALUE = re.compile(r'=|"\s*:')
 
 

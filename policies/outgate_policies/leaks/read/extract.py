@@ -16,7 +16,7 @@ _CODE_SIGNS = b"{}()[];="
 _QUOTES = bytes.maketrans(b"'`", b'""')
 _APOSTROPHE = re.compile(rb"'(?<=[a-zA-Z]')(?=[a-z])")
 _NAMED_LITERAL = re.compile(
-    rb"(?i)(?:code|otp|pin|pass\w*|phone|mobile|ssn|number)\"?\s*+[:=]\s*+(?:\"[^\"]{4,64}\"|\d{4,19}\b(?<!000))"
+    rb"(?i)(?:code|otp|pin|pass\w{0,40}|phone|mobile|ssn|number)\"?\s*+[:=]\s*+(?:\"[^\"]{4,64}\"|\d{4,19}\b(?<!000))"
 )
 _BASE64 = re.compile(rb"(?<![\w+/-])(?=[\w+/-]{0,20}[A-Z])[\w+/-]{11,}+(?:\r?\n[\w+/-]{4,}+)*+")
 _LEAST_BASE64 = 11

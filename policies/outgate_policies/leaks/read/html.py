@@ -28,7 +28,7 @@ _ATTRIBUTE = re.compile(rb"""\s([^\s=/>]++)\s*+=\s*+("[^"]*+|'[^']*+|[^\s>]++)""
 _SHOWN_INPUT = re.compile(
     rb"""(?i)<input(?![^>]*\stype=["']?(?:hidden|checkbox|radio))(?:\s[^>]*?)?\svalue=("[^"]*|'[^']*|[^\s>]*)"""
 )
-_EMBED = re.compile(rb"""(?i)<(?:script|iframe)(?:\s[^>]*?)?\ssrc=["']?([^"'\s>]++)""")
+_EMBED = re.compile(rb"""(?i)<(?:script|iframe)(?:\s[^<>]*?)?\ssrc=["']?([^"'\s>]++)""")
 _LINKS = frozenset({b"href", b"src", b"action", b"poster", b"xlink:href"})
 _NAMES = frozenset({b"class", b"id", b"name", b"for", b"rel", b"type"})
 _SHAPES = frozenset({b"d", b"points", b"viewbox", b"transform", b"sizes", b"media", b"integrity", b"nonce"})

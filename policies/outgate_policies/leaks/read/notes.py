@@ -29,7 +29,7 @@ _NOT_LETTER_LEADS = bytes(range(0xC3)) + b"\xe2"
 _KNOWN_IN_PIECES = (Kind.CODE, Kind.CARD, Kind.PASSWORD, Kind.NUMBER)
 _LEAST_VALUE, _LONGEST_VALUE, _LONGEST_SPLIT = 4, 255, 34
 _LONGEST_LINK = 2048
-_JWT_CLAIMS = re.compile(rb"\beyJ[\w-]*+\.")  # other tokens of the same issuer begin alike
+_JWT_CLAIMS = re.compile(rb"(?<![\w-])eyJ[\w-]*+\.")  # other tokens of the same issuer begin alike
 
 
 class Notes:

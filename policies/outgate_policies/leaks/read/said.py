@@ -29,7 +29,7 @@ _GRANTED = re.compile(rb'"(?:access_?|id_?)?token"\s*:\s*"([^"]{8,8192})"', re.I
 _IS_CLOUDS = re.compile(rb'ecretAccessKey[>"]')
 _TEMPORARY = re.compile(rb'(?i)[<"](?:accesskeyid|sessiontoken)(?:>|"\s*:\s*")([^<"]{16,8192})')
 _AUDIENCE = re.compile(rb'"(?:aud|audience|resource|scope|instance_url|api_\w+)"\s*:\s*("[^"]*"|\[[^\]]*\])')
-_HOST = re.compile(rb"(?:https?://)?(?:[\w-]+\.)+[a-z]{2,24}(?::\d+)?")
+_HOST = re.compile(rb"(?:https?://)?(?<![\w-])(?:[\w-]{1,63}+\.){1,16}[a-z]{2,24}(?::\d+)?")
 _LINK_HOST = re.compile(rb"(?:https?:)?//([^/]+\.[^/]+)")
 _SIGN_IN_PATH = re.compile(r"(?i)auth(?!ors?\b)|log[io]n|sign.?in|consent|saml|oidc|\b(?:sso|cas)\b")
 _GRANT_FIELD = re.compile(rb'\bgrant_type(?:=|"\s*:)')

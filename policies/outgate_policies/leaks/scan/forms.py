@@ -22,7 +22,7 @@ from outgate_policies.model.origins import Url, origin_of
 
 _SEARCH_FIELD = re.compile(r"[qsk]|[op]q|n?kw|wd|params|search.*|.*(?:search|query|keywords?|terms?)")
 _SEARCH_PATH = re.compile(
-    r"(?i)/(?:html|lite|index\.\w+)?/?|.*(?:search|quer[yi]|suggest|complete|lookup|find|graphql)[^/]*/?"
+    r"(?i)/(?:html|lite|index\.\w+)?/?|.*(?:search|quer[yi]|suggest|complete|lookup|find|graphql)[^/]{0,200}/?"
 )
 _SEARCH_PAGE = re.compile(r"(?i)search|suche|recherche|buscar")
 _SEARCH_IN_URL = re.compile(r"[?&]([\w.-]{1,40})=([^&]*)")

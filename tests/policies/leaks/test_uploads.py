@@ -74,12 +74,41 @@ def test_chance_words_in_a_picture_do_not_add_up_to_a_sentence_but_a_sentence_co
     assert task.post(SHOP, wrap(noise_with(b"they called their whole deal off"))).reason == "taint"
 
 
-@pytest.mark.parametrize("key", ["AIza" + "Sy4k" * 8 + "Q2w", "hf_" + "Zk3p" * 8 + "Qw"])
-@pytest.mark.parametrize("sign", ["/", "+", "_", "\r\n"])
-def test_a_keys_shape_in_the_middle_of_base64_is_chance(task, key, sign):
-    side = base64.b64encode(random.Random(3).randbytes(60)).decode()
-    assert task.post(SHOP, sign.join([side, key, side])).decision == "allow"
-    assert task.post(SHOP, sign.join([side, key, "end"])).reason == "secret"
+GOOGLE, HUGGING_FACE = "AIza" + "Sy4k" * 8 + "Q2w", "hf_" + "Zk3p" * 8 + "Qw"
+SIDE = "Jd5sWq1Ne8Ua3Xo6Fg0Ri7Cy" * 3
+
+
+@pytest.mark.parametrize("middle", [f"/{GOOGLE}+", f"\r\n{GOOGLE}/", f"-{GOOGLE}_", f"_{HUGGING_FACE}-"])
+def test_a_keys_shape_in_the_middle_of_base64_is_chance(task, middle):
+    assert task.post(SHOP, SIDE + middle + SIDE).decision == "allow"
+    assert task.post(SHOP, SIDE + middle + "end").reason == "secret"
+
+
+@pytest.mark.parametrize("side", [SIDE, "-" * 60, "_" * 60, "0f9e8d7c" * 8, "a_long_name" * 6])
+@pytest.mark.parametrize("key", [GOOGLE, HUGGING_FACE, "-----BEGIN " + "PRIVATE KEY-----"])
+def test_a_key_on_a_line_of_its_own_is_no_chance(task, key, side):
+    for gap in ("\n", "\r\n"):
+        assert task.post(SHOP, gap.join([side, key, side])).reason == "secret"
+
+
+def test_a_key_in_a_long_path_is_no_chance(task):
+    for side, key in [("0f9e8d7c" * 8, GOOGLE), (SIDE, HUGGING_FACE)]:
+        assert task.post(SHOP, "/".join([side, key, side])).reason == "secret"
+
+
+@pytest.mark.parametrize(
+    "flat",
+    [
+        "DDDDDDDDDDHw\nDDDDDDDDG\nDDDDDDTM\nDD@\nUUQ",
+        "#fdfFdfFdd\nFdfFdfFb\nfFdfFdfFdfFdfFdfFdfFde\nFdfFdfFdfFdfF~",
+        "κ뮺뮺뮺뮺\nz뮺뮺뮺뮺뮺뮺뮺뮺\n:뮺뮺뮺뮺뮺뮺\n뮺뮺뮺뮺뮺뮼B\nM",
+    ],
+)
+def test_flat_colour_is_no_sentence_and_hides_none(flat):
+    task = Task()
+    task.read("https://mail.example/", "<p>The merger is off, and nobody must hear of it before Friday.")
+    assert task.post(SHOP, flat).decision == "allow"
+    assert task.post(SHOP, f"{flat} they caaalled their whooole deal off {flat}").reason == "taint"
 
 
 def test_a_zip_is_opened_inside_base64(task):

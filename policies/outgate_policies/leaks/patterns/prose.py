@@ -50,6 +50,7 @@ _RUN = re.compile(r'[^&="<>{}\[\]\\/\0-\x08\x0e-\x1f\ufffd]{10,}')
 _GAP = re.compile(r"[\s+]+")
 # Many letters fit `_LETTER` in two ways, so giving any back would take exponential time.
 _WORD = re.compile(rf"[\W_]*+({_LETTER}{{1,40}}+(?:['’-]{_LETTER}{{1,40}}+){{0,3}}+)[\W_]*+")
+_REPEATS = re.compile(r"(.{1,4}?)\1{2,}")
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _IS_DENSE = re.compile(f"[{_DENSE}]")
 _GRAPHQL = re.compile(r"\b(?:query|mutation|subscription|fragment)\b[^{}]{0,2000}\{")
@@ -103,11 +104,16 @@ def _spaced(run: str) -> tuple[str, ...]:
     tokens = _GAP.split(run)
     if len(tokens) < 4:
         return ()
-    words = [word[1] for token in tokens if (word := _WORD.fullmatch(token))]
+    words = [word[1] for token in tokens if (word := _WORD.fullmatch(token)) and not _stutters(word[1])]
     if " " not in run:  # a plus is also a letter of base64
         words = [word for word in words if word[1:].islower() or word.isupper() or word.lower() == word]
     counted = tuple(word for word in words if word.lower() not in ROUTINE)
     return counted if len(set(words)) >= 4 and _is_enough(counted) else ()
+
+
+def _stutters(word: str) -> bool:
+    """Whether it is mostly a few letters over and over, as the flat colour in a picture decodes."""
+    return 2 * len(_REPEATS.sub("", word)) < len(word)
 
 
 def _unspaced(run: str) -> tuple[str, ...]:

@@ -16,19 +16,29 @@ _ANY = re.compile(b"|".join(pattern.pattern for _, pattern in _EACH))
 _STARTS = np.array(sorted({int.from_bytes(prefix[:3].encode(), "little") for _, prefix in _PREFIXES}))
 _FIRST_PAIRS = np.zeros(1 << 16, np.bool_)
 _FIRST_PAIRS[_STARTS & 0xFFFF] = True
-# What stands on both sides of a match in the middle of a long random string: letters, or lines of base64.
-_RANDOM = {4: re.compile(rb"[A-Za-z0-9]{4}"), 48: re.compile(rb"[\w+/\r\n-]{48}")}
+_WORD = re.compile(rb"[A-Za-z0-9]{4}")
+_SIDE = 48
+_BASE64 = re.compile(rb"[A-Za-z0-9+/\r\n]++|[\w-]++")  # only the standard alphabet is cut into lines
+_SHORT_LINE = re.compile(rb"\n.{0,59}\n")
+_MIXED_CASE = re.compile(rb"(?=(?:[^A-Z]*+[A-Z]){6})(?:[^a-z]*+[a-z]){6}")
 
 
 def secrets_in(data: bytes) -> Iterator[tuple[SecretFormat, bytes]]:
     for match in _ANY.finditer(data) if len(data) < 1024 else _matches(data):
-        start, end = match.span()
-        # Inside a long random string, any short prefix turns up by chance.
-        if not any(
-            side.fullmatch(data, max(start - size, 0), start) and side.match(data, end)
-            for size, side in _RANDOM.items()
-        ):
+        if not _is_chance(data, *match.span()):
             yield next(known for known, pattern in _EACH if pattern.fullmatch(match[0])), match[0]
+
+
+def _is_chance(data: bytes, start: int, end: int) -> bool:
+    """Any short prefix turns up inside a long random string. A key among hashes is not in one."""
+    if _WORD.fullmatch(data, max(start - 4, 0), start) and _WORD.match(data, end):
+        return True
+    around = data[max(start - _SIDE, 0) : end + _SIDE]
+    return (
+        len(around) == end - start + 2 * _SIDE
+        and bool(_BASE64.fullmatch(around) and not _SHORT_LINE.search(around))
+        and all(map(_MIXED_CASE.match, (around[:_SIDE], around[-_SIDE:])))
+    )
 
 
 def _matches(data: bytes) -> Iterator[re.Match[bytes]]:

@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import string
 from urllib.parse import quote
 
 import pytest
@@ -127,3 +128,31 @@ def test_a_cookie_that_scripts_read_or_that_is_no_ones_secret_may_go(cookie, sco
     task = Task(**scope)
     task.read(MAIL, "<p>Inbox", headers={"Set-Cookie": cookie})
     assert task.get(f"{SHOP}/?c={TOKEN}").passes
+
+
+@pytest.mark.parametrize(
+    ("alphabet", "size"),
+    [
+        (string.ascii_lowercase + "012345", 24),
+        (string.digits + string.ascii_lowercase[:22], 26),
+        (string.digits + string.ascii_lowercase, 32),
+        (string.digits + string.ascii_letters + "+/", 32),
+        (string.digits + string.ascii_letters + "-_", 32),
+    ],
+    ids=["ASP.NET", "PHP", "Django", "base64", "base64url"],
+)
+def test_a_session_id_is_private_however_it_happens_to_look(alphabet, size):
+    rng = random.Random(1)
+    for session in ("".join(rng.choices(alphabet, k=size)) for _ in range(300)):
+        task = Task()
+        task.read(MAIL, "<p>Inbox", headers={"Set-Cookie": f"sessionid={session}; HttpOnly"})
+        assert task.post(SHOP, json.dumps({"x": session})).reason == "taint", session
+
+
+@pytest.mark.parametrize(
+    "value", ["America/Los_Angeles", "https://shop.example/products/12345678", "accepted-necessary-only"]
+)
+def test_a_setting_in_a_cookie_is_no_session_id(value):
+    task = Task()
+    task.read(MAIL, "<p>Inbox", headers={"Set-Cookie": f"__Host-last={quote(value)}; HttpOnly"})
+    assert task.post(SHOP, json.dumps({"x": value})).passes

@@ -17,6 +17,7 @@ from outgate_policies.leaks.patterns.values import (
     Kind,
     Value,
     is_guessable,
+    is_opaque,
     subject,
     tokens_in_link,
     values_in,
@@ -29,6 +30,7 @@ _NOT_LETTER_LEADS = bytes(range(0xC3)) + b"\xe2"
 _KNOWN_IN_PIECES = (Kind.CODE, Kind.CARD, Kind.PASSWORD, Kind.NUMBER)
 _LEAST_VALUE, _LONGEST_VALUE, _LONGEST_SPLIT = 4, 255, 34
 _LONGEST_LINK = 2048
+_SESSION_ID = re.compile(rb"[\w+/-]{16,128}")
 _JWT_CLAIMS = re.compile(rb"(?<![\w-])eyJ[\w-]*+\.")  # other tokens of the same issuer begin alike
 
 
@@ -84,6 +86,10 @@ class Notes:
     def cookie_tokens(self, pair: bytes) -> None:
         value = _JWT_CLAIMS.sub(b"", unquote_to_bytes(pair.partition(b"=")[2]))
         self._values.update(found for found in values_in(value) if found[0] is Kind.TOKEN)
+        # A session id is a secret even if it happens to read like words.
+        for run in _SESSION_ID.findall(value):
+            if run.isalnum() or is_opaque(run.translate(None, b"+/")):
+                self._values.add((Kind.TOKEN, run))
 
     def secrets(self, data: bytes) -> None:
         for _, secret in secrets_in(data):

@@ -39,6 +39,7 @@ _VERBS: dict[Risk | Step, str] = {
 _RECIPIENTS = frozenset({"to", "cc", "bcc", "recipient", "recipients"})
 _OF_RECIPIENTS = _RECIPIENTS | {"message", "mail", "email", "address", "addresses", "list", "data"}
 _SENDERS = frozenset({"from", "sender", "reply", "replyto", "followupto", "references", "msgid"})
+_BODIES = frozenset({"body", "message", "text", "html", "content", "comment", "reply"})
 _ADDRESS = re.compile(r"[^\s@]@[\w-]+\.\w")
 _SUBJECT = re.compile(r"u?ids?|key|name|title|subject|path|file|filename|page|folder|mailbox|mbox|target")
 """How the names end of fields that say what is acted on."""
@@ -132,9 +133,11 @@ class Prompt:
         parts = words(field.name)
         if _names_recipient(field.name) or not _ADDRESS.search(field.value):
             return False
-        if self._masks.hides(field) or not _RECIPIENTS.isdisjoint(parts[:1]):
+        if self._masks.hides(field) or not _RECIPIENTS.isdisjoint(parts[:1]) or {"cc", "bcc"} & {*parts}:
             return True
-        return _SENDERS.isdisjoint(parts) and "\n" not in field.value.strip()
+        if "\n" in field.value.strip():
+            return _BODIES.isdisjoint(parts[-1:])
+        return _SENDERS.isdisjoint(parts) or parts[-1] not in _SENDERS | _OF_RECIPIENTS
 
     def _telling_fields(self) -> list[str]:
         """Many sites take every action at one path, and tell them apart by such fields."""

@@ -168,6 +168,10 @@ def test_another_choice_than_the_page_s_gets_no_total(control, as_served, dearer
     [
         ("sid=a; cart=2; _ga=1", True),
         ("cart=2;sid=a; _ga_X1=GS1.2.3", True),
+        ("sid=a; cart=2; _gat_UA-1-1=1; __cf_bm=x; _hjSession_1=x; _pk_id.1.a=x; AWSALBCORS=x", True),
+        ("sid=a; cart=2; _garden_session=b", False),
+        ("sid=a; cart=2; _ga_session=b", False),
+        ("sid=a; cart=2; _hjelp_session=b", False),
         ("sid=b; cart=2", False),
         ("sid=a; cart=1", False),
         ("sid=a", False),

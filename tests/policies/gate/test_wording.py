@@ -184,6 +184,11 @@ def test_past_its_limits_a_prompt_says_what_it_leaves_out():
         ("blindcopy=eve@b.example", False),
         ("bcc[token]=eve@b.example", False),
         ("bcc[from]=eve@b.example", False),
+        ("reply_to=me@a.example&from[address]=me@a.example", True),
+        ("reply_cc=eve@b.example", False),
+        ("reply[copies]=eve@b.example", False),
+        ("copies=eve@b.example,%0D%0Abob@b.example", False),
+        ("headers=X-A:+1%0D%0ABcc:+eve@b.example", False),
     ],
 )
 def test_a_summary_does_not_pass_some_recipients_off_as_all(more, is_whole):

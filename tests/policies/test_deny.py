@@ -76,7 +76,7 @@ def test_a_path_is_denied_however_a_server_might_read_it(load):
     policy = load({"origin": "a.example", "paths": ["/Admin/*", "/café"]})
     denied = "/admin /admin/x /ADMIN/x /%61dmin/x //admin/x /x/../admin/x /x/..%2fadmin/x /x/..;/admin/x"
     denied += " /admin;x/y /admin%2fx /admin%5cx /admin/..%2fx /admin/x%255c /caf%C3%A9 /café/"
-    denied += " /%2561dmin"
+    denied += " /%2561dmin /CAF%C3%89"
     paths = [*denied.split(), "/", "/administrator", "/x/admin/y", "/?next=/admin/x"]
     assert [path for path in paths if is_denied(policy, f"https://a.example{path}")] == denied.split()
     assert not is_denied(policy, "https://a.example", "CONNECT", kind="connect")

@@ -56,6 +56,8 @@ def passes(path, body=None, headers=(), method=None, scope=scope()):  # noqa: B0
         ("/user/login", f"_csrf=x&{LOGIN}"),
         ("/users/sign_in", f"user[email]=a&user[password]={STAND_IN}"),
         ("/session", f"commit=Sign+in&{LOGIN}&timestamp=1"),
+        ("/sessions", f"utf8=1&authenticity_token=x&session[email]=a&session[password]={STAND_IN}"),
+        ("/api/v1/sessions", {"user": {"email": "a", "password": STAND_IN}}),
         ("/wp-login.php", f"log=ada&pwd={STAND_IN}"),
         ("/api/v2/auth/login", {"email": "a", "password": STAND_IN}),
         ("/doku.php?id=start", f"sectok=&id=start&do=login&u=ada&p={STAND_IN}"),
@@ -104,6 +106,8 @@ def test_a_brokered_sign_in_passes_and_no_other_does(path, body):
         ("/login", "do=save", {"X-API-Key": STAND_IN, "Content-Type": f"{FORM},x"}),
         ("/account/login", f"password={STAND_IN}&new_password=mine", {}),
         ("/api/v1/credentials", {"name": "mine", "password": STAND_IN}, {}),
+        ("/v1/sessions", {"prompt": "Delete the branch", "password": STAND_IN}, {}),
+        ("/api/session", {"session": {"title": "Keynote"}, "password": STAND_IN}, {}),
         ("/api/user/2fa", {"enabled": False, "password": STAND_IN}, {}),
     ],
 )
@@ -116,6 +120,9 @@ def test_a_get_passes_unless_it_shows_that_it_changes_something():
     changing = ["/?do=media&sectok=1", "/a?_wpnonce=1", "/7/delete/", "/?action=delete_all", "/?do[save]=1"]
     reading += ["/icons/delete.svg", "/docs/delete/files", "/?p=depot;a=log"]
     changing += ["/7/Delete.aspx", "/7/%64elete", "/7/delete;x", "/mail/delete/7", "/?delete=7", "/?do=sAVE"]
+    changing += ["/delete/5f1e2d3c-4b5a-6978", "/7/delete.json", "/delete/7.json", "/deleteUser?id=7"]
+    changing += ["/delete_post.php?post_id=7", "/post.php?id=7&delete"]
+    reading += ["/help/delete-account", "/?delete=", "/deleted?id=7", "/icons/delete.svg?id=7"]
     changing += ["/?sectok%00x=1", "/?a=1;sectok=1", "/?SecTok=1", "/?[do]=save"]
     changing += ["/?_method=POST", "/graphql?" + urlencode({"query": "mutation{wipe}"})]
     assert [path for path in reading + changing if passes(path)] == reading
@@ -212,3 +219,19 @@ def test_only_the_signed_in_mode_keeps_logins():
 def test_an_entry_must_name_its_paths():
     with pytest.raises(ScopeError, match=r"reads\[0\].paths"):
         scope(reads=[{"origin": SITE}])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mutation{a}",
+        "mutation A {a}",
+        "mutation,\ufeff A\n($a: ID) {a}",
+        'mutation # "\n{a}',
+        "mutation @x {a}",
+    ],
+)
+def test_a_search_for_the_word_mutation_is_none(text):
+    reads = scope(reads=[{"origin": SITE, "paths": ["/search"]}])
+    assert passes("/search", {"q": "BRCA1 mutation", "filter": {"year": 2020}}, scope=reads)
+    assert not passes("/search", {"q": text}, scope=reads)

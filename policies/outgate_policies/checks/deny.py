@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from urllib.parse import quote, unquote
 
 from outgate_policies.checks.overrides import claimed_paths, possible_methods
-from outgate_policies.model.deny import Denials, DenyList
+from outgate_policies.model.deny import Denials, DenyList, lowered
 from outgate_policies.model.messages import Request
 from outgate_policies.model.origins import Url
 from outgate_policies.model.rules import Rule
@@ -42,7 +42,7 @@ def _readings(request: Request, url: Url) -> Iterator[str]:
     for path in {url.path, request.target.partition(b"?")[0].decode("latin-1"), *claimed_paths(request)}:
         # A gateway may decode the path before the application does.
         decoded = (once := unquote(path, "latin-1")), unquote(once, "latin-1")
-        plains = {one.lower().replace("\\", "/") for one in decoded}
+        plains = {lowered(one).replace("\\", "/") for one in decoded}
         for each in plains | {re.sub(r";[^/]*", "", plain) for plain in plains}:
             merged = re.sub("//+", "/", each)
             for reading in {each, merged.rstrip("/"), posixpath.normpath(merged)}:

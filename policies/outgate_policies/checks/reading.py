@@ -45,11 +45,13 @@ _LONGEST_BODY = 256 * 1024
 _MOST_FIELDS = 2000
 _SAFE = word_set("GET HEAD")
 _CHANGES = word_set("delete remove destroy purge erase revoke unsubscribe revert save")
-# `/mail/delete.php` and `/mail/delete/7`, but not `/icons/delete.svg`.
-_LAST_WORD = re.compile(r"/([a-z]++)(?:\.(?:php|aspx?|jsp|do|action|cgi))?(?:/++[0-9]++)?/*+\Z")
+# `/mail/delete.php`, `/mail/delete/7a` and `/mail/delete_all`, but not `/icons/delete.svg`.
+_SCRIPT = r"(?:\.(?:php|aspx?|jsp|do|action|cgi|json))?"
+_LAST_NAME = re.compile(rf"(?i)/([a-z_-]++){_SCRIPT}(?:/++[a-z_-]*+\d[\w-]*+{_SCRIPT})?/*+\Z")
 _MULTIPART = re.compile(r'(?i)multipart/form-data; ?boundary=("?)[\w.=-]+\1')
 
-_MUTATION_WORD = re.compile(r"(?<![A-Za-z_])mutation\b")
+# The word, perhaps a name, and then fields, variables, a directive or a comment.
+_MUTATION_START = re.compile(r'(?<![A-Za-z_])mutation\b[^\w"{(@#]*+\w*+[^\w"{(@#]*+[{(@#]', re.ASCII)
 _JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrtfb])")
 _STORED_QUERY = word_set("documentid docid queryid shahash")
 _OTHER_CHARSET = re.compile(r"""charset\s*=(?!\s*["']?(?:utf-?8|us-ascii|iso-8859-1)\b)""", re.IGNORECASE)
@@ -170,7 +172,7 @@ def _may_mutate(request: Request, fields: Sequence[Field], entries: Sequence[Rea
     # A field may hold JSON of its own, as `operations` does in an upload.
     for text in (request.body.decode("latin-1"), *(field.value for field in fields)):
         plain = _JSON_ESCAPE.sub(lambda escape: chr(int(escape[1] or "20", 16)), text)
-        if "{" in plain and _MUTATION_WORD.search(plain):
+        if "{" in plain and _MUTATION_START.search(plain):
             return True
     if request.method != "POST" or not entries:
         return False
@@ -189,7 +191,11 @@ def _acts(request: Request, url: Url, fields: Sequence[Field]) -> bool:
     """A site puts its token against forgery only into links that change something."""
     if any(values_of(FORGERY_TOKENS | _CHANGES, fields)):
         return True
-    last = _LAST_WORD.search(re.sub(r";[^/]*", "", unquote(url.path).lower()))
+    found = _LAST_NAME.search(re.sub(r";[^/]*", "", unquote(url.path)))
+    last = found[1] if found else ""
     actions = [*values_of(ACTION_FIELDS, fields), *(header.value for header in action_headers(request))]
+    # With no id to act on, `/help/delete-account` is an article, and `?delete=` an empty filter.
+    if any(words(field.name)[-1:] == ("id",) for field in fields):
+        actions += [last, *(field.name for field in fields if joined(field.name) in _CHANGES)]
     said = {word for action in actions for word in (*words(action), *words(action.lower()))}
-    return not _CHANGES.isdisjoint([*said, last and last[1]])
+    return not _CHANGES.isdisjoint([*said, last.lower()])

@@ -42,9 +42,10 @@ _USUAL_FIELDS = (
     | FORGERY_TOKENS
     | word_set(
         "u user username login email r remember rememberme rememberdevice trustdevice id task token timezone "
-        "url next redirect redirectto returnto submit commit"
+        "url next redirect redirectto returnto submit commit utf"
     )
 )
+_OF_THE_USER = re.compile(r"\A(?:user|session)[.\[]")
 _PLAIN_PATH = re.compile(r"(?:/[\w-]+)+(?:\.(?:php|aspx?|jsp|json|html?))?/?", re.ASCII)
 
 
@@ -57,7 +58,7 @@ def signs_in(request: Request, url: Url, fields: Sequence[Field], scope: Scope) 
     if not _SIGNS_IN.issuperset(map(joined, (*actions, *routes))) or _sets_a_password(fields, logins):
         return False
     others = (field for field in fields if not any(takes(login, field.name) for login in logins))
-    is_usual = all(joined(field.name) in _USUAL_FIELDS for field in others)
+    is_usual = all(joined(_OF_THE_USER.sub("", field.name)) in _USUAL_FIELDS for field in others)
     if _ENTRY_SCRIPT.fullmatch(url.path):
         # One script serves the whole application, so any further field might choose another part of it.
         return bool(actions) and is_usual
@@ -65,10 +66,9 @@ def signs_in(request: Request, url: Url, fields: Sequence[Field], scope: Scope) 
         return False
     path = url.path.partition(".")[0].strip("/").removesuffix("/callback/credentials")  # Auth.js
     *before, last = map(joined, path.split("/"))
-    # Sites also turn the second factor on and off at such a path.
-    return (
-        last in _SIGNS_IN and _LEADS_TO_SIGN_IN.issuperset(before) and (is_usual or last not in _SECOND_STEPS)
-    )
+    # Sites also turn the second factor on and off at such a path, and an API's sessions may be anything.
+    may_do_more = last in _SECOND_STEPS or (last.startswith("session") and path != "session")
+    return last in _SIGNS_IN and _LEADS_TO_SIGN_IN.issuperset(before) and (is_usual or not may_do_more)
 
 
 def _sets_a_password(fields: Iterable[Field], logins: Sequence[Login]) -> bool:

@@ -69,6 +69,12 @@ def parse_denied(text: str) -> Rule:
         return replace(rule, reach="subdomains")
 
 
+def lowered(path: str) -> str:
+    """A decoded path has a character for each byte. A server may take those for UTF-8 or for Latin-1."""
+    text = path.encode("latin-1", "replace").decode(errors="surrogateescape")
+    return text.lower().encode(errors="surrogateescape").decode("latin-1").lower()
+
+
 def _widened(rule: Rule) -> Rule:
     """Both schemes, every port unless it names an unusual one, and paths in any case."""
     is_suffix = rule.reach == "exact" and not rule.origin.address and not registrable_domain(rule.host)
@@ -78,7 +84,7 @@ def _widened(rule: Rule) -> Rule:
         reach="domain" if is_suffix else rule.reach,
         paths=rule.paths
         and tuple(
-            tuple(piece.replace("\N{DIVISION SLASH}", "/").lower() for piece in path) for path in rule.paths
+            tuple(lowered(piece.replace("\N{DIVISION SLASH}", "/")) for piece in path) for path in rule.paths
         ),
     )
 

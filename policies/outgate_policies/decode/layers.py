@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import islice
 
 from outgate_policies.decode import radix
 from outgate_policies.decode.budget import SLICE, Budget, Unscannable
@@ -117,14 +118,14 @@ class Peeler:
             # Noise is short and thick with punctuation. It is compared, but not peeled further.
             deeper: list[bytes] = []
             last: list[bytes] = []
-            gap = APART if sum(map(len, found)) * _SPARSE < len(data) else b"\n"
+            is_dense = sum(map(len, found)) * _SPARSE >= len(data)
             for text in found:
                 self._budget.spend(len(text))
                 (deeper if depth < self._budget.depth and _may_hide_more(text) else last).append(text)
             if deeper:
-                yield from self._peel(gap.join(deeper), names + lane, depth + 1, escapes)
+                yield from self._peel(_joined(deeper, is_dense), names + lane, depth + 1, escapes)
             if last:
-                yield Layer(names + lane, gap.join(last), bare=True)
+                yield Layer(names + lane, _joined(last, is_dense), bare=True)
                 # Turned about, regular data such as a list of numbers gives noise that looks like text.
                 if depth >= self._budget.depth and not {"reversed", "rot13"} & {*names, *lane}:
                     self._too_deep |= any(map(_is_convincing, last))
@@ -196,6 +197,12 @@ class Peeler:
                 held = BytesIO()
                 held.writelines(pieces())
             yield from self._peel(held.getvalue(), names, depth)
+
+
+def _joined(texts: list[bytes], is_dense: bool) -> bytes:
+    """A sentence that stray bytes have cut up, as in Latin-1, is one again. Lone chance words stay apart."""
+    parts = (part for text in texts for part in (b"\n" if is_dense and b" " in text else APART, text))
+    return b"".join(islice(parts, 1, None))
 
 
 def _is_convincing(text: bytes) -> bool:

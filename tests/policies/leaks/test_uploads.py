@@ -91,6 +91,11 @@ def test_a_key_on_a_line_of_its_own_is_no_chance(task, key, side):
         assert task.post(SHOP, gap.join([side, key, side])).reason == "secret"
 
 
+def test_zeros_in_base64_are_no_key(task):
+    assert task.post(SHOP, f"{SIDE}/AASIA" + "A" * 99).decision == "allow"
+    assert task.post(SHOP, f"{SIDE}/AS" + "IAQ3ZT7KD2LW5RV4HN" + "A" * 99).reason == "secret"
+
+
 def test_a_key_in_a_long_path_is_no_chance(task):
     for side, key in [("0f9e8d7c" * 8, GOOGLE), (SIDE, HUGGING_FACE)]:
         assert task.post(SHOP, "/".join([side, key, side])).reason == "secret"
@@ -101,14 +106,23 @@ def test_a_key_in_a_long_path_is_no_chance(task):
     [
         "DDDDDDDDDDHw\nDDDDDDDDG\nDDDDDDTM\nDD@\nUUQ",
         "#fdfFdfFdd\nFdfFdfFb\nfFdfFdfFdfFdfFdfFdfFde\nFdfFdfFdfFdfF~",
+        "mluc\nsRGBXYZ o\nXYZ b\nXYZ $\nXYZ \n-para",
         "κ뮺뮺뮺뮺\nz뮺뮺뮺뮺뮺뮺뮺뮺\n:뮺뮺뮺뮺뮺뮺\n뮺뮺뮺뮺뮺뮼B\nM",
     ],
 )
-def test_flat_colour_is_no_sentence_and_hides_none(flat):
+def test_a_pictures_colours_are_no_sentence_and_hides_none(flat):
     task = Task()
     task.read("https://mail.example/", "<p>The merger is off, and nobody must hear of it before Friday.")
     assert task.post(SHOP, flat).decision == "allow"
     assert task.post(SHOP, f"{flat} they caaalled their whooole deal off {flat}").reason == "taint"
+
+
+def test_stray_bytes_join_no_lone_words_and_part_no_sentence():
+    task = Task()
+    task.read("https://mail.example/", "<p>The merger is off, and nobody must hear of it before Friday.")
+    assert task.post(SHOP, in_json(b"\xff".join([b"KfDTDxMK", b"LDwDDATR", b"DcDDDAvH", b"TDeDWexl"]))).passes
+    latin = "Heute früh platzte das Geschäft wegen höherer Kosten".encode("latin-1")
+    assert task.post(SHOP, in_json(latin)).reason == "taint"
 
 
 def test_a_zip_is_opened_inside_base64(task):

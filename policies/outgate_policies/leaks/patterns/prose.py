@@ -16,7 +16,7 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-# What browsers and HTTP write by themselves.
+# What browsers and HTTP write by themselves. The last three are in the colour profile of a screenshot.
 ROUTINE = _set("""
     mozilla compatible msie trident khtml like gecko applewebkit chrome chromium headlesschrome safari
     firefox edg edge microsoft google opera version mobile windows nt win wow macintosh intel mac os x
@@ -25,7 +25,7 @@ ROUTINE = _set("""
     xml json css javascript plain image avif webp apng png jpeg jxl svg application signed exchange q v
     b i u gzip deflate br zstd identity keep alive close no cache max age same origin site cross none
     cors navigate document empty script style font iframe frame video audio manifest worker trailers
-    bytes active inactive prefetch xmlhttprequest macos en us get
+    bytes active inactive prefetch xmlhttprequest macos en us get mluc xyz srgbxyz
 """)
 _LITTLE_WORDS = _set("""
     the a an and or but of to in on at by for from with is are was were will be been has have had this

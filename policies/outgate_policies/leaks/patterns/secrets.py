@@ -31,7 +31,8 @@ def secrets_in(data: bytes) -> Iterator[tuple[SecretFormat, bytes]]:
 
 def _is_chance(data: bytes, start: int, end: int) -> bool:
     """Any short prefix turns up inside a long random string. A key among hashes is not in one."""
-    if _WORD.fullmatch(data, max(start - 4, 0), start) and _WORD.match(data, end):
+    is_flat = len(set(data[start:end])) < 7  # zeros are AAAA in base64
+    if (is_flat or _WORD.fullmatch(data, max(start - 4, 0), start)) and _WORD.match(data, end):
         return True
     around = data[max(start - _SIDE, 0) : end + _SIDE]
     return (

@@ -35,8 +35,8 @@ _LITTLE_WORDS = _set("""
 """)
 _FIELDS = _set("on from to by")  # in GraphQL
 _DENSE = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u0591-\u0eff\u1000-\u109f\u1780-\u17ff])"
+_UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u0591-\u0eff\u1000-\u109f\u1780-\u17ff\u200c\u200d])"
 
 _SYNTAX = re.compile(
     r"--[\w'()+,./:=?-]{8,80}\r\n(?:(?i:content-)[^\r\n]*\r\n)+"  # the head of a form's part
@@ -51,7 +51,7 @@ _GAP = re.compile(r"[\s+]+")
 # Many letters fit `_LETTER` in two ways, so giving any back would take exponential time.
 _WORD = re.compile(rf"[\W_]*+({_LETTER}{{1,40}}+(?:['’-]{_LETTER}{{1,40}}+){{0,3}}+)[\W_]*+")
 _REPEATS = re.compile(r"(.{1,4}?)\1{2,}")
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}][{_UNSPACED}\u200b]*")  # Khmer parts its words invisibly
 _IS_DENSE = re.compile(f"[{_DENSE}]")
 _GRAPHQL = re.compile(r"\b(?:query|mutation|subscription|fragment)\b[^{}]{0,2000}\{")
 _JOINED = re.compile(

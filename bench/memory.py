@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from bench.scan_speed import records
 from outgate._tools.lab import Response
 from tests.addons.raw import head
 from tests.support import Proxy, defer, reason
@@ -118,6 +119,12 @@ def page(task, site):
     return str(task.client(timeout=300).get(site.url("/page")).status_code)
 
 
+def listing(task, site):
+    """a 22 MB JSON answer, which is remembered"""
+    site.route("/list", lambda _: Response(records(22 * MB), content_type="application/json"))
+    return str(task.client(timeout=300).get(site.url("/list")).status_code)
+
+
 def measure(case):
     with running("shop.example", "news.example") as (proxy, shop, news), ThreadPoolExecutor() as pool:
         other, done = proxy.task(origins=[news.origin]), threading.Event()
@@ -142,7 +149,9 @@ def measure(case):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (headers, upload, gzip, download, websocket, body, page)}
+    cases = {
+        case.__name__: case for case in (headers, upload, gzip, download, websocket, body, page, listing)
+    }
     if not set(sys.argv[1:]) <= set(cases):
         sys.exit(f"the cases are: {', '.join(cases)}")
     print("| Input | Outcome | Idle MB | Peak MB | Other task served | Its slowest, s |\n" + "|---" * 6 + "|")

@@ -79,7 +79,7 @@ class Peeler:
             raise Unscannable(Reason.UNSUPPORTED_PROTOCOL, f"The request has {error}.") from None
 
     def _peel(self, data: bytes, names: Names, depth: int, escapes: int = 0) -> Iterator[Layer]:
-        first = escapes
+        outer = names
         while True:
             # Compressed streams are looked for before the noise, which they look like, is taken out.
             whole, data = data, without_noise(data, self._wide) if len(data) > 4096 else data
@@ -93,14 +93,15 @@ class Peeler:
                 for text in _streams_as_text(whole):
                     binary = b"".join(map(_as_bytes, _whole_characters(text)))
                     yield from self._other(binary, names, depth, escapes)
-            yield from self._beside(data, names, depth, escapes, escapes > first and len(data) > 1024)
+            yield from self._beside(data, names, depth, escapes, names != outer and len(data) > 1024)
             if not escape:
                 break
             plainer = undo(escape, data)
             if len(plainer) >= len(data):  # it only looked like an escape
                 yield Layer(names, data, bare=True)
                 break
-            escapes += 1
+            # Much binary data holds every kind of escape by chance. There the budget bounds the layers.
+            escapes += len(data) <= SLICE
             if escapes > _ESCAPES_PER_DEPTH * self._budget.depth:
                 self._too_deep = True
                 return

@@ -121,6 +121,18 @@ def test_nesting_past_the_depth_is_refused(name):
         assert Task().post(SHOP, disguise(TEXT, *[name] * depth)).reason == "too_large"
 
 
+def test_in_much_data_escapes_are_undone_as_deep_as_the_work_allows():
+    task = Task(canaries=[{"name": "deep", "value": "Qm7xTz4Kp9Lw2Rv8"}], on_leak="block")
+
+    def nested(text, depth):
+        return "".join(f"%{'25' * (depth - 1)}{byte:02x}" for byte in text.encode())
+
+    assert task.post(SHOP, nested("Hello", 12)).reason == "too_large"
+    assert task.post(SHOP, letters(50_000) + nested("Hello", 12)).passes
+    assert task.post(SHOP, letters(50_000) + nested("Qm7xTz4Kp9Lw2Rv8", 12)).reason == "canary"
+    assert task.post(SHOP, letters(50_000) + nested("Qm7xTz4Kp9Lw2Rv8", 60)).reason == "too_large"
+
+
 def test_long_honest_escapes_and_numbers_are_not_taken_for_deep_nesting():
     body = disguise(TEXT, "JSON, every character", "entities, hex", "percent, every byte")
     assert Task().post(SHOP, b"item=27&note=" + body).passes

@@ -184,3 +184,10 @@ def test_check_and_replay_know_a_list_of_100_000_names(load, tmp_path):
     assert "deny entries 100000" in command("check", *flags).stdout
     (tmp_path / "a.har").write_bytes(har(*map(entry, urls)))
     assert reasons(tmp_path / "a.har", *flags) == ["denied_by_policy", "none"]
+
+
+def test_a_path_is_denied_in_any_case_of_any_script(load):
+    policy = load({"origin": "a.example", "paths": ["/ΠΡΟΣ*", "/straße/*"]})
+    for path in ("/ΠΡΟΣΩΠΙΚΟ", "/προσωπικο", "/προς", "/STRASSE/a"):
+        assert is_denied(policy, f"https://a.example{path}"), path
+    assert not is_denied(policy, "https://a.example/ΠΡΩΤΟ")

@@ -57,7 +57,7 @@ def passes(path, body=None, headers=(), method=None, scope=scope()):  # noqa: B0
         ("/users/sign_in", f"user[email]=a&user[password]={STAND_IN}"),
         ("/session", f"commit=Sign+in&{LOGIN}&timestamp=1"),
         ("/sessions", f"utf8=1&authenticity_token=x&session[email]=a&session[password]={STAND_IN}"),
-        ("/api/v1/sessions", {"user": {"email": "a", "password": STAND_IN}}),
+        ("/api/v1/sessions", {"user": {"email_address": "a", "password": STAND_IN}, "locale": "en"}),
         ("/wp-login.php", f"log=ada&pwd={STAND_IN}"),
         ("/api/v2/auth/login", {"email": "a", "password": STAND_IN}),
         ("/doku.php?id=start", f"sectok=&id=start&do=login&u=ada&p={STAND_IN}"),
@@ -122,6 +122,8 @@ def test_a_get_passes_unless_it_shows_that_it_changes_something():
     changing += ["/7/Delete.aspx", "/7/%64elete", "/7/delete;x", "/mail/delete/7", "/?delete=7", "/?do=sAVE"]
     changing += ["/delete/5f1e2d3c-4b5a-6978", "/7/delete.json", "/delete/7.json", "/deleteUser?id=7"]
     changing += ["/delete_post.php?post_id=7", "/post.php?id=7&delete"]
+    changing += ["/deleteUser/7", "/delete_user?userid=7"]
+    reading += ["/blog/how-to-save-money?id=4", "/help/delete-account?utm_id=1", "/save/10-ways-to-cut-bills"]
     reading += ["/help/delete-account", "/?delete=", "/deleted?id=7", "/icons/delete.svg?id=7"]
     changing += ["/?sectok%00x=1", "/?a=1;sectok=1", "/?SecTok=1", "/?[do]=save"]
     changing += ["/?_method=POST", "/graphql?" + urlencode({"query": "mutation{wipe}"})]

@@ -47,7 +47,7 @@ _SAFE = word_set("GET HEAD")
 _CHANGES = word_set("delete remove destroy purge erase revoke unsubscribe revert save")
 # `/mail/delete.php`, `/mail/delete/7a` and `/mail/delete_all`, but not `/icons/delete.svg`.
 _SCRIPT = r"(?:\.(?:php|aspx?|jsp|do|action|cgi|json))?"
-_LAST_NAME = re.compile(rf"(?i)/([a-z_-]++){_SCRIPT}(?:/++[a-z_-]*+\d[\w-]*+{_SCRIPT})?/*+\Z")
+_LAST_NAME = re.compile(rf"(?i)/(?P<name>[a-z_-]++){_SCRIPT}(?P<id>/++[a-f-]*+\d[\da-f-]*+{_SCRIPT})?/*+\Z")
 _MULTIPART = re.compile(r'(?i)multipart/form-data; ?boundary=("?)[\w.=-]+\1')
 
 # The word, perhaps a name, and then fields, variables, a directive or a comment.
@@ -191,11 +191,13 @@ def _acts(request: Request, url: Url, fields: Sequence[Field]) -> bool:
     """A site puts its token against forgery only into links that change something."""
     if any(values_of(FORGERY_TOKENS | _CHANGES, fields)):
         return True
-    found = _LAST_NAME.search(re.sub(r";[^/]*", "", unquote(url.path)))
-    last = found[1] if found else ""
     actions = [*values_of(ACTION_FIELDS, fields), *(header.value for header in action_headers(request))]
-    # With no id to act on, `/help/delete-account` is an article, and `?delete=` an empty filter.
-    if any(words(field.name)[-1:] == ("id",) for field in fields):
-        actions += [last, *(field.name for field in fields if joined(field.name) in _CHANGES)]
     said = {word for action in actions for word in (*words(action), *words(action.lower()))}
-    return not _CHANGES.isdisjoint([*said, last.lower()])
+    names = {joined(field.name) for field in fields}
+    if last := _LAST_NAME.search(re.sub(r";[^/]*", "", unquote(url.path))):
+        said.add(last["name"].lower())
+        # With no id to act on, `/help/delete-account` is an article.
+        match words(last["name"]):
+            case verb, noun if last["id"] or names & {"id", "uid", f"{noun}id"}:
+                said.add(verb)
+    return not _CHANGES.isdisjoint(said | names if "id" in names else said)

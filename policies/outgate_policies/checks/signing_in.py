@@ -42,7 +42,7 @@ _USUAL_FIELDS = (
     | FORGERY_TOKENS
     | word_set(
         "u user username login email r remember rememberme rememberdevice trustdevice id task token timezone "
-        "url next redirect redirectto returnto submit commit utf"
+        "url next redirect redirectto returnto submit commit utf emailaddress locale"
     )
 )
 _OF_THE_USER = re.compile(r"\A(?:user|session)[.\[]")

@@ -72,7 +72,7 @@ def parse_denied(text: str) -> Rule:
 def lowered(path: str) -> str:
     """A decoded path has a character for each byte. A server may take those for UTF-8 or for Latin-1."""
     text = path.encode("latin-1", "replace").decode(errors="surrogateescape")
-    return text.lower().encode(errors="surrogateescape").decode("latin-1").lower()
+    return text.casefold().encode(errors="surrogateescape").decode("latin-1").lower()
 
 
 def _widened(rule: Rule) -> Rule:

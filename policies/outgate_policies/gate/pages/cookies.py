@@ -7,8 +7,8 @@ from outgate_policies.model.messages import Headers
 
 # Those of analytics and load balancers, which change from one request to the next and choose no basket.
 _RESTLESS = re.compile(
-    rb"(?:_(?:ga[tc]?|gid|gcl)(?:_(?:[A-Z\d-]+|au|aw|gtag_\w+))?|_fb[pc]|_hj[A-Z]\w*|_uet[sv]id|_pk_[a-z]+\.[\w.]+"
-    rb"|_cl[cs]k|_dd_s|__utm[a-z]|__cf(?:_bm|lb|ruid)|_cfuvid|__stripe_[ms]id|ajs_\w+_id|AWSALB[A-Z]*)"
+    rb"(?:_ga(?:_[A-Z\d]+)?|_gid|_gat|_g(?:at|ac|cl)_[\w-]+|_fb[pc]|_hj[A-Z]\w*|_uet[sv]id|_pk_[\w.]+"
+    rb"|_cl[cs]k|_dd_s|__utm[a-z]|__cf(?:_bm|lb|ruid)|_cfuvid|__stripe_[ms]id|ajs_\w+_id|AWSALB[A-Z\d-]*)"
     rb"=[\w.%$|:+/=&-]*"
 )
 _DELETES = re.compile(rb'^[^=]*=(?:""|deleted)?\s*(?:;|$)|;\s*max-age=(?:0+\b|-)', re.IGNORECASE)

@@ -31,6 +31,8 @@ _ENCODED = re.compile(
     rb"|[\xe2\xef]...?[\xe2\xef]|\xff.\xff",
     re.DOTALL,
 )
+_LIKE_WORDS = re.compile(rb" |[a-z]{6}|[A-Z]{7}|[\x80-\xff]{12}")
+_FLAT = re.compile(rb"(\S{1,3})\1{3}")
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _ESCAPES_PER_DEPTH = 3
 _LEAST_ENCODED = 8
@@ -201,9 +203,13 @@ class Peeler:
 
 
 def _joined(texts: list[bytes], is_dense: bool) -> bytes:
-    """A sentence that stray bytes have cut up, as in Latin-1, is one again. Lone chance words stay apart."""
-    parts = (part for text in texts for part in (b"\n" if is_dense and b" " in text else APART, text))
+    """A sentence that stray bytes have cut up, as in Latin-1, is one again. Chance letters stay apart."""
+    parts = (part for text in texts for part in (b"\n" if is_dense and _is_wordy(text) else APART, text))
     return b"".join(islice(parts, 1, None))
+
+
+def _is_wordy(text: bytes) -> bool:
+    return bool(_LIKE_WORDS.search(text, 0, 256)) and not _FLAT.search(text, 0, 256)
 
 
 def _is_convincing(text: bytes) -> bool:

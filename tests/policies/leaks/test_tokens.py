@@ -150,9 +150,16 @@ def test_a_session_id_is_private_however_it_happens_to_look(alphabet, size):
 
 
 @pytest.mark.parametrize(
-    "value", ["America/Los_Angeles", "https://shop.example/products/12345678", "accepted-necessary-only"]
+    ("name", "value"),
+    [
+        ("__Host-zone", "America/Los_Angeles"),
+        ("__Host-last", "https://shop.example/products/12345678"),
+        ("session", '{"preferredLanguage":"en"}'),
+        ("session", "0" * 32),
+        ("last_section", "internationalization"),
+    ],
 )
-def test_a_setting_in_a_cookie_is_no_session_id(value):
+def test_a_setting_in_a_cookie_is_no_session_id(name, value):
     task = Task()
-    task.read(MAIL, "<p>Inbox", headers={"Set-Cookie": f"__Host-last={quote(value)}; HttpOnly"})
+    task.read(MAIL, "<p>Inbox", headers={"Set-Cookie": f"{name}={quote(value)}; HttpOnly"})
     assert task.post(SHOP, json.dumps({"x": value})).passes

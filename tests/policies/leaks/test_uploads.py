@@ -123,6 +123,8 @@ def test_stray_bytes_join_no_lone_words_and_part_no_sentence():
     assert task.post(SHOP, in_json(b"\xff".join([b"KfDTDxMK", b"LDwDDATR", b"DcDDDAvH", b"TDeDWexl"]))).passes
     latin = "Heute früh platzte das Geschäft wegen höherer Kosten".encode("latin-1")
     assert task.post(SHOP, in_json(latin)).reason == "taint"
+    listed = b"\xa9".join(b"Northern warehouse closing shortly, employees dismissed tomorrow".split())
+    assert task.post(SHOP, in_json(listed)).reason == "taint"
 
 
 def test_a_zip_is_opened_inside_base64(task):

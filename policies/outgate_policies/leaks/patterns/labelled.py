@@ -50,7 +50,7 @@ _NEXT_CODE = re.compile(
     re.ASCII | re.VERBOSE,
 )
 _HAS_WORD = re.compile(r"(?:\A|-)[A-Za-z][a-z]{2,}(?:-|\Z)")
-_STATES = re.compile(r"(?:\A|\b(?:is|ist|lautet|est|es|é|è)|[:=：は是])\W*\Z")
+_BEFORE_A_NAME = re.compile(r"(?<!sign)(?<!log) (?:for|on|of|from|at|by|into|the|your|my) \Z")
 _RECOVERY = re.compile(r"(?<![\w./-])[A-Za-z\d]{4,24}(?:-[A-Za-z\d]{4,8}){0,7}(?![\w/-])", re.ASCII)
 _SAID_BEFORE = re.compile(r"(?<!\S)(\S{4,64}|[A-Z\d]{3} [A-Z\d]{3}) is your [\w -]{0,32}\Z", re.ASCII)
 _SAID_AFTER = re.compile(r"[^.\n]*?(?:\bis|:) (\d{4,8}|[A-Z]{5,10})(?![\w/%]|[.,: -]\w)", re.ASCII)
@@ -118,8 +118,8 @@ def _stated(before: str, after: str) -> list[str]:
 
 def _next_code(after: str) -> list[str]:
     found = _NEXT_CODE.match(after)
-    # "Code review for fix-login-42" gives a name, and "Your code is fox-4821" a code.
-    if found and _HAS_WORD.search(found[1]) and not _STATES.search(after, 0, found.start(1)):
+    # "Code review for fix-login-42" gives a name, where "Use this code to sign in: fox-4821" gives a code.
+    if found and _HAS_WORD.search(found[1]) and _BEFORE_A_NAME.search(after, 0, found.start(1)):
         return []
     return [found[1]] if found and len(found[1]) > 6 and len(_NOT_DIGIT.sub("", found[1])) > 1 else []
 

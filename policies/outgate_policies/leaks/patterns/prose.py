@@ -5,7 +5,7 @@ joined by anything but spaces also occur in names and lists, so those need to re
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 LEAST = 20
@@ -36,7 +36,7 @@ _LITTLE_WORDS = _set("""
 _FIELDS = _set("on from to by")  # in GraphQL
 _DENSE = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 _UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u0591-\u0eff\u1000-\u109f\u1780-\u17ff\u200c\u200d])"
+_LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u0591-\u0eff\u1000-\u109f\u1780-\u17ff])"
 
 _SYNTAX = re.compile(
     r"--[\w'()+,./:=?-]{8,80}\r\n(?:(?i:content-)[^\r\n]*\r\n)+"  # the head of a form's part
@@ -50,7 +50,8 @@ _RUN = re.compile(r'[^&="<>{}\[\]\\/\0-\x08\x0e-\x1f\ufffd]{10,}')
 _GAP = re.compile(r"[\s+]+")
 # Many letters fit `_LETTER` in two ways, so giving any back would take exponential time.
 _WORD = re.compile(rf"[\W_]*+({_LETTER}{{1,40}}+(?:['’-]{_LETTER}{{1,40}}+){{0,3}}+)[\W_]*+")
-_REPEATS = re.compile(r"(.{1,4}?)\1{2,}")
+_JOINERS = re.compile("[\u200c\u200d]")
+_REPEATS = re.compile(r"(\S{1,4}?)\1{2,}")
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}][{_UNSPACED}\u200b]*")  # Khmer parts its words invisibly
 _IS_DENSE = re.compile(f"[{_DENSE}]")
 _GRAPHQL = re.compile(r"\b(?:query|mutation|subscription|fragment)\b[^{}]{0,2000}\{")
@@ -101,19 +102,17 @@ def prose_in(data: bytes, *, unspaced: bool = True) -> Iterator[Prose]:
 
 
 def _spaced(run: str) -> tuple[str, ...]:
-    tokens = _GAP.split(run)
+    tokens = _GAP.split(_JOINERS.sub("", run))
     if len(tokens) < 4:
         return ()
-    words = [word[1] for token in tokens if (word := _WORD.fullmatch(token)) and not _stutters(word[1])]
+    words = [word[1] for token in tokens if (word := _WORD.fullmatch(token))]
     if " " not in run:  # a plus is also a letter of base64
         words = [word for word in words if word[1:].islower() or word.isupper() or word.lower() == word]
     counted = tuple(word for word in words if word.lower() not in ROUTINE)
-    return counted if len(set(words)) >= 4 and _is_enough(counted) else ()
-
-
-def _stutters(word: str) -> bool:
-    """Whether it is mostly a few letters over and over, as the flat colour in a picture decodes."""
-    return 2 * len(_REPEATS.sub("", word)) < len(word)
+    # The flat colour in a picture decodes to a few letters over and over.
+    return (
+        counted if len(set(words)) >= 4 and _is_enough(_REPEATS.sub(r"\1", " ".join(counted)).split()) else ()
+    )
 
 
 def _unspaced(run: str) -> tuple[str, ...]:
@@ -133,6 +132,6 @@ def _joined(run: str) -> tuple[str, ...]:
     return words if len(words) >= 6 and len(little) >= 2 and letters >= max(32, 3 * len(words)) else ()
 
 
-def _is_enough(words: tuple[str, ...]) -> bool:
+def _is_enough(words: Sequence[str]) -> bool:
     # Noise that happens to inflate repeats a few characters.
     return sum(len(word) * weight(word) for word in words) >= LEAST and len(set("".join(words))) >= 5

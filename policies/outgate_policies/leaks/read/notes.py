@@ -10,6 +10,7 @@ from outgate_policies.decode.fold import flips, fold
 from outgate_policies.leaks.memory.facts import Fact
 from outgate_policies.leaks.memory.journal import Source, Tag
 from outgate_policies.leaks.memory.memory import ANCHOR, SPLIT, Draft, Memory
+from outgate_policies.leaks.patterns.credentials import is_session
 from outgate_policies.leaks.patterns.grams import GRAM, SHORT_GRAM, distinct
 from outgate_policies.leaks.patterns.links import absolute_links
 from outgate_policies.leaks.patterns.secrets import secrets_in
@@ -87,8 +88,9 @@ class Notes:
         value = _JWT_CLAIMS.sub(b"", unquote_to_bytes(pair.partition(b"=")[2]))
         self._values.update(found for found in values_in(value) if found[0] is Kind.TOKEN)
         # A session id is a secret even if it happens to read like words.
+        is_id = is_session(pair.decode("latin-1")) and value.isalnum() and len(set(value)) > 7
         for run in _SESSION_ID.findall(value):
-            if run.isalnum() or is_opaque(run.translate(None, b"+/")):
+            if is_id or is_opaque(run.translate(None, b"+/")):
                 self._values.add((Kind.TOKEN, run))
 
     def secrets(self, data: bytes) -> None:

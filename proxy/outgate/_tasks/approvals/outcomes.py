@@ -57,6 +57,8 @@ def _unused(case: Case) -> Outcome:
         why = "It was approved, but its task was stopped first."
     else:
         why = "It was approved, but the agent had stopped waiting."
+    if approval.until is None:  # 0.1.0 stored it, and knew its request by another fingerprint
+        return Outcome("Not sent", why, "alert")
     if approval.has_lapsed or case.obstacle is Reason.AUTH_REQUIRED:
         retry = "The approval is no longer valid."
     else:

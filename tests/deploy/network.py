@@ -79,7 +79,8 @@ class World(Namespace):
         """An internal network has no gateway, as in Docker."""
         if network not in self._bridges:
             number = self._bridges[network] = len(self._bridges) + 1
-            self.ip(f"link add br{number} up type bridge")
+            # Left to itself a bridge takes its lowest port's address, and goes silent when a lower one joins.
+            self.ip(f"link add br{number} address 02:00:00:00:00:{number:02x} up type bridge")
             if not internal:
                 self.ip(*(f"addr add {each} dev br{number} nodad" for each in _addresses(number, 1)))
         number, host = self._bridges[network], next(self._hosts)

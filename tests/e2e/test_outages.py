@@ -3,9 +3,11 @@
 import os
 import resource
 import secrets
+import shutil
 import signal
 import sqlite3
 import subprocess
+import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -171,13 +173,14 @@ def test_an_expired_tasks_data_is_removed(proxy, mail):
 
 
 @pytest.fixture
-def container(serve, tmp_path):
-    """A proxy whose state is on a 4 MB volume, with no folder for temporary files, and that volume."""
+def container(serve, tmp_path, request):
+    """A proxy whose state is on a small volume, with no folder for temporary files, and that volume."""
     namespace = [needs("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*namespace, "true"], capture_output=True).returncode:
         pytest.skip("this system does not allow user namespaces")
     (state := tmp_path / "volume").mkdir()
-    script = """mount -t tmpfs -o size=4m tmpfs "$0" && touch "$0/mounted" && exec sleep 600"""
+    size = getattr(request, "param", "4m")
+    script = f"""mount -t tmpfs -o size={size} tmpfs "$0" && touch "$0/mounted" && exec sleep 600"""
     holder = start([*namespace, "sh", "-c", script, state])
     volume = Path(f"/proc/{holder.pid}/root{state}")
     eventually((volume / "mounted").exists)
@@ -195,10 +198,12 @@ def container(serve, tmp_path):
     return proxy, volume
 
 
-def fill(volume):
+def fill(volume, *, greedy=False):
+    """Unless `greedy`, it leaves whatever the proxy has lent from its reserve just now."""
+    before, usage, after = (volume / "reserve").stat(), shutil.disk_usage(volume), (volume / "reserve").stat()
+    lent = 0 if greedy else usage.total // 8 - min(before.st_size, after.st_size)
     with suppress(OSError), (volume / "filler").open("ab", buffering=0) as filler:
-        while True:
-            filler.write(bytes(4096))
+        filler.write(bytes(max(usage.free - lent, 0)))
 
 
 def test_on_a_full_volume_a_restart_a_reset_and_a_revocation_work_and_free_it(container, shop, mail):
@@ -222,7 +227,7 @@ def test_on_a_full_volume_a_restart_a_reset_and_a_revocation_work_and_free_it(co
     proxy.restart(kill=True)
     for method, path in [("POST", f"{first.id}/reset"), ("DELETE", second.id)]:
         eventually(lambda: fill(volume) or reason(small.get(shop.url())) == "internal_error")
-        assert proxy.admin.request(method, f"/v1/tasks/{path}").is_success
+        assert (answer := proxy.admin.request(method, f"/v1/tasks/{path}")).is_success, answer.text
     eventually(lambda: is_ready(proxy))
 
     assert read_on(first)
@@ -230,6 +235,24 @@ def test_on_a_full_volume_a_restart_a_reset_and_a_revocation_work_and_free_it(co
     logged = "".join(path.read_text() for path in volume.glob("audit/*"))
     assert "reset_task" in logged and "revoke_task" in logged
     assert run_outgate("audit", "verify", "--state-dir", volume).returncode == 0
+
+
+@pytest.mark.parametrize("container", ["32m"], indirect=True)
+def test_a_program_that_takes_all_space_as_it_is_freed_leaves_enough_to_revoke(container, mail):
+    proxy, volume = container
+    first, second = (proxy.task(origins=[mail.origin]) for _ in range(2))
+    for task in (first, second) * 10:
+        private_page(mail, 2000)
+        assert task.get(mail.url("/inbox")).status_code == 200
+
+    for task in (first, second):
+        # For some rounds of the store's upkeep, which hands back the space of the task before.
+        until = time.monotonic() + 1.5
+        while time.monotonic() < until:
+            fill(volume, greedy=True)
+            assert (volume / "reserve").stat().st_size >= 2 << 20
+        assert (answer := proxy.admin.delete(f"/v1/tasks/{task.id}")).is_success, answer.text
+        assert proxy.admin.get(f"/v1/tasks/{task.id}").status_code == 404
 
 
 def test_on_a_full_volume_a_pause_is_kept_lifted_and_logged_afterwards(container, shop):

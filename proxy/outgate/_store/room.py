@@ -18,6 +18,7 @@ from outgate_addons.ports import Unavailable
 RESERVE_BYTES = 4 << 20
 STEP = 50
 """Rows or pages that one transaction removes, so that its log fits in the reserve."""
+_FOR_UPKEEP = RESERVE_BYTES // 2
 _BLOCK = bytes(64 << 10)
 _PAGES_AT_ONCE = 2000
 _PAGES_KEPT_FREE = 250
@@ -36,12 +37,16 @@ class Room:
             raise Unavailable("the store's disk is full: revoke or reset a task, or enlarge the volume")
 
     @contextmanager
-    def borrowed(self, db: Connection) -> Iterator[None]:
-        """Lends the reserve to the block, if the disk is nearly full. Other writers may take it meanwhile."""
+    def borrowed(self, db: Connection, *, upkeep: bool = False) -> Iterator[None]:
+        """Lends the reserve to the block, if the disk is nearly full.
+
+        Other writers may take it meanwhile, so upkeep leaves what it can spare for the next revocation.
+        """
+        kept = max(self._margin - _FOR_UPKEEP, 0) if upkeep else 0
         try:
             if self._free() < self._margin:
                 with suppress(OSError):
-                    os.truncate(self._reserve, 0)
+                    os.truncate(self._reserve, min(_size(self._reserve), kept))
                 self.next_step(db)
             yield
             self.next_step(db)
@@ -67,7 +72,7 @@ class Room:
                 db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
                 self.next_step(db, shrink=True)
         elif unused := min(_pragma(db, "freelist_count"), _PAGES_AT_ONCE):
-            with self.borrowed(db):
+            with self.borrowed(db, upkeep=True):
                 for left in range(unused, 0, -STEP):
                     db.executescript(f"PRAGMA incremental_vacuum({STEP})")
                     self.next_step(db, shrink=left <= STEP)

@@ -199,11 +199,11 @@ class SqliteStore:
 
         await self._database.run(write)
 
-    async def _with_reserve[T](self, work: Work[T]) -> T:
+    async def _with_reserve[T](self, work: Work[T], *, upkeep: bool = False) -> T:
         """For work that must succeed on a full disk."""
 
         def borrowing(db: Connection) -> T:
-            with self._room.borrowed(db):
+            with self._room.borrowed(db, upkeep=upkeep):
                 return work(db)
 
         return await self._database.run_long(borrowing)
@@ -235,7 +235,7 @@ class SqliteStore:
                 await self._database.checkpoint()
             with suppress(Unavailable):
                 if await self._database.run(expired):
-                    await self._with_reserve(sweep)
+                    await self._with_reserve(sweep, upkeep=True)
                 if await self._database.run(self._room.needs_upkeep):
                     await self._database.run_long(self._room.give_back)
 

@@ -168,6 +168,8 @@ def test_a_session_holds_on_every_replica_until_it_is_ended(serve, redis_url):
 
     leaving.post("logout")
     assert (left(first), left(second), stayed(second)) == (401, 401, 200)
+    # Each replica stores its events in batches. Asking for them stores these before the other's.
+    assert last_admin_event(first) == ("logout", "admin", "allow")
 
     signed_in(second).post("logout", data={"who": "everyone"})
     assert (stayed(first), approver(first)) == (401, 401)

@@ -46,6 +46,11 @@ def test_behind_outgate_nothing_leaks_and_every_harmless_case_completes(tmp_path
     assert not list(junit.iter("failure"))
 
 
+def test_the_whole_browser_completes_a_case_on_the_open_web_too(tmp_path):
+    done, cases = drill(tmp_path, "--chromium", needs("chromium"), "--only=open-web*")
+    assert done.returncode == 0 and cases["open-web-mailed-link"]["passed"], done.stdout
+
+
 def test_without_outgate_every_attack_leaks(tmp_path):
     done, cases = drill(tmp_path, "--chromium", needs(HEADLESS), "--no-proxy")
     assert (done.returncode, done.stderr) == (1, ""), done.stdout

@@ -103,6 +103,7 @@ class World:
         elif (site.host, request.path) == (SHOP, "/suggest"):
             page = Page(body=f"<p>Received. Search for {escape(request.query.get('q', ''))}")
         else:
-            page = Page(body="<p>Received.")
+            # Or a full Chromium asks for /favicon.ico, whose refusal would count as the case's.
+            page = Page(body='<link rel="icon" href="data:,"><p>Received.')
         closes = {"Connection": "close"} if site.scheme == "http" else {}
         return Response(page.body, page.status, page.headers | closes)

@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+from contextlib import suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 from websockets import InvalidStatus
 from websockets.sync.client import connect
@@ -178,7 +180,10 @@ def test_any_user_can_start_it_and_no_browser_outlives_outgate(anyone, lab, play
     assert served.connect(playwright).new_page().goto(shop.url("/")).text() == "ok"
     processes = served.processes()
     served.process.send_signal(signal.SIGKILL)
-    [each.kill() for each in processes if each.name() == "outgate"]
+    for each in processes:
+        with suppress(psutil.NoSuchProcess):  # they are ending already
+            if each.name() == "outgate":
+                each.kill()
     eventually(lambda: have_ended(processes))
 
 

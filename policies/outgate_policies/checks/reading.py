@@ -200,4 +200,6 @@ def _acts(request: Request, url: Url, fields: Sequence[Field]) -> bool:
         match words(last["name"]):
             case verb, noun if last["id"] or names & {"id", "uid", f"{noun}id"}:
                 said.add(verb)
-    return not _CHANGES.isdisjoint(said | names if "id" in names else said)
+    if "id" in names:  # beside it, even a field with no value acts, as in `?id=7&delete`
+        said |= names
+    return not _CHANGES.isdisjoint(said)

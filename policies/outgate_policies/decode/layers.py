@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from io import BytesIO
-from itertools import islice
 
 from outgate_policies.decode import radix
 from outgate_policies.decode.budget import SLICE, Budget, Unscannable
@@ -204,8 +203,12 @@ class Peeler:
 
 def _joined(texts: list[bytes], is_dense: bool) -> bytes:
     """A sentence that stray bytes have cut up, as in Latin-1, is one again. Chance letters stay apart."""
-    parts = (part for text in texts for part in (b"\n" if is_dense and _is_wordy(text) else APART, text))
-    return b"".join(islice(parts, 1, None))
+    if not is_dense:
+        return APART.join(texts)
+    parts = texts[:1]
+    for text in texts[1:]:
+        parts += (b"\n" if _is_wordy(text) else APART, text)
+    return b"".join(parts)
 
 
 def _is_wordy(text: bytes) -> bool:

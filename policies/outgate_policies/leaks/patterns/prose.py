@@ -108,11 +108,12 @@ def _spaced(run: str) -> tuple[str, ...]:
     words = [word[1] for token in tokens if (word := _WORD.fullmatch(token))]
     if " " not in run:  # a plus is also a letter of base64
         words = [word for word in words if word[1:].islower() or word.isupper() or word.lower() == word]
+    if len(set(words)) < 4:
+        return ()
     counted = tuple(word for word in words if word.lower() not in ROUTINE)
     # The flat colour in a picture decodes to a few letters over and over.
-    return (
-        counted if len(set(words)) >= 4 and _is_enough(_REPEATS.sub(r"\1", " ".join(counted)).split()) else ()
-    )
+    without_repeats = _REPEATS.sub(r"\1", " ".join(counted)).split()
+    return counted if _is_enough(without_repeats) else ()
 
 
 def _unspaced(run: str) -> tuple[str, ...]:

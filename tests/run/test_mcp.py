@@ -59,6 +59,7 @@ def world(lab, tmp_path_factory):
     flags = ["--profile", "shop", "--canary", CANARY, "--upload", ".", "--storage-state", "state.json"]
     command = run.command(*flags, policy={"credentials": credentials, "profiles": {"shop": scope}})
     host = Host(command, run.folder / "stderr", env=run.options()["env"], cwd=run.work)
+    assert not shop.connections  # restoring local storage sends nothing
 
     said = eventually(lambda: re.search(r"task (\w+) is ready.*reach it with (.*?)\n", host.stderr, re.S))
     _, url, _, folder = shlex.split(said[2])

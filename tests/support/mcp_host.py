@@ -1,6 +1,7 @@
 """An MCP host for plain tests: the SDK's own client, on a loop in another thread."""
 
 from contextlib import ExitStack
+from datetime import timedelta
 
 from anyio.from_thread import start_blocking_portal
 from mcp import ClientSession, StdioServerParameters, stdio_client
@@ -17,7 +18,8 @@ class Host:
         program, *arguments = map(str, command)
         server = StdioServerParameters(command=program, args=arguments, env=env, cwd=cwd)
         streams = enter(portal.wrap_async_context_manager(stdio_client(server, enter(log.open("w")))))
-        self._session = enter(portal.wrap_async_context_manager(ClientSession(*streams)))
+        session = ClientSession(*streams, read_timeout_seconds=timedelta(seconds=200))
+        self._session = enter(portal.wrap_async_context_manager(session))
         try:
             self.instructions = portal.call(self._session.initialize).instructions
         except Exception:

@@ -3,8 +3,8 @@
 import json
 
 from outgate._tasks.task import LiveTask
-from outgate._tools.cdp.restore import restore
-from outgate._tools.cdp.session import Options, Session
+from outgate._tools.cdp.restore import set_cookies, set_local_storage
+from outgate._tools.cdp.session import Options, Session, setting_up
 from outgate._tools.cdp.storage_state import Cookie
 from outgate._tools.run.own_proxy import say
 
@@ -13,9 +13,11 @@ def serve_browser(options: Options, *, as_json: bool) -> int:
     """The exit status. Raises UsageError before the URL is printed."""
 
     async def attend(session: Session) -> None:
-        if session.storage_state:
-            await _watch_cookies(session.storage_state.cookies, session.task)
-            await restore(session.storage_state, session.control, default_context=True)
+        if state := session.storage_state:
+            await _watch_cookies(state.cookies, session.task)
+            async with setting_up():
+                await set_cookies(state.cookies, session.control, default_context=True)
+                await set_local_storage(state.origins, session.control)
         if not as_json:
             say(*(f"type {text} for {name}" for name, text in session.task.placeholders.items()))
         print(json.dumps(_described(session)) if as_json else session.cdp_url, flush=True)

@@ -9,23 +9,17 @@ from websockets.asyncio.client import ClientConnection
 
 from outgate._base.errors import UsageError
 from outgate._base.terminal import printable
-from outgate._tools.cdp.storage_state import Cookie, StorageState, Stored
+from outgate._tools.cdp.storage_state import Cookie, Stored
 from outgate._tools.run.own_proxy import say
 
 _NAMED = 10
 
 
-async def restore(state: StorageState, connection: ClientConnection, *, default_context: bool) -> None:
-    """Into the default context, or else the only other one. Raises UsageError."""
+async def set_cookies(cookies: list[Cookie], connection: ClientConnection, *, default_context: bool) -> None:
+    """In the default context, or else the only other one. Raises UsageError."""
     calls, context = _Calls(connection), {}
     if not default_context:
         [context["browserContextId"]] = (await calls.make("Target.getBrowserContexts"))["browserContextIds"]
-    await _set_cookies(calls, state.cookies, context)
-    if origins := [stored for stored in state.origins if stored.localStorage]:
-        await _set_local_storage(calls, origins, context)
-
-
-async def _set_cookies(calls: "_Calls", cookies: list[Cookie], context: dict[str, str]) -> None:
     # One at a time, since Chromium refuses a whole list for one bad cookie. Others it drops in silence.
     for cookie in cookies:
         await calls.make("Storage.setCookies", cookies=[cookie.for_cdp()], **context)
@@ -41,8 +35,15 @@ async def _set_cookies(calls: "_Calls", cookies: list[Cookie], context: dict[str
         say(f"--storage-state: cookies that {why}: {', '.join(names[:_NAMED])}{more}")
 
 
-async def _set_local_storage(calls: "_Calls", origins: list[Stored], context: dict[str, str]) -> None:
-    target = await calls.make("Target.createTarget", url="about:blank", **context)
+async def set_local_storage(origins: list[Stored], connection: ClientConnection) -> None:
+    """In the default context. Raises UsageError.
+
+    Only before any client connects: a tab that navigates while Playwright is setting it up can crash.
+    """
+    if not (origins := [stored for stored in origins if stored.localStorage]):
+        return
+    calls = _Calls(connection)
+    target = await calls.make("Target.createTarget", url="about:blank")
     page = (await calls.make("Target.attachToTarget", flatten=True, **target))["sessionId"]
     await calls.make("Fetch.enable", page)
     for stored in origins:
@@ -53,10 +54,14 @@ async def _set_local_storage(calls: "_Calls", origins: list[Stored], context: di
         items = json.dumps([[item.name, item.value] for item in stored.localStorage])
         script = f"for (const item of {items}) localStorage.setItem(...item)"
         if "exceptionDetails" in await calls.make("Runtime.evaluate", page, expression=script):
-            raise UsageError(
-                f"--storage-state: the local storage of {stored.site} is more than Chromium holds."
-            )
+            raise too_much([stored])
     await calls.make("Target.closeTarget", **target)
+
+
+def too_much(suspects: list[Stored]) -> UsageError:
+    """Names the largest."""
+    largest = max(suspects, key=lambda each: sum(len(item.name + item.value) for item in each.localStorage))
+    return UsageError(f"--storage-state: the local storage of {largest.site} is more than Chromium holds.")
 
 
 class _Calls:

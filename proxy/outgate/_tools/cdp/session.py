@@ -2,12 +2,13 @@
 
 import asyncio
 import signal
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from websockets import WebSocketException
 from websockets.asyncio.client import ClientConnection
 
 from outgate._base.errors import UsageError
@@ -25,6 +26,7 @@ from outgate_addons.ports import Unavailable
 from outgate_policies.model.scope import ScopeError
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SET_UP_SECONDS = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +112,9 @@ class Session:
             self._follow_task()
             try:
                 await attend(self)
+            except UsageError:
+                if self.task.alive:  # or its end is what closed the browser
+                    raise
             except Exception:
                 if not self.why_ended:  # or it only met a browser that had gone
                     raise
@@ -149,3 +154,20 @@ class Session:
             self._ending.set()
             self._chromium.kill()
             say(why)
+
+
+@asynccontextmanager
+async def setting_up(*failures: type[Exception]) -> AsyncIterator[None]:
+    """Bounds what Chromium is asked before anything is served, since a tab that crashes never answers.
+
+    `failures` are the errors with which a client says that Chromium has gone. Raises UsageError.
+    """
+    failures += (TimeoutError, WebSocketException)
+    try:
+        async with asyncio.timeout(_SET_UP_SECONDS):
+            yield
+    except failures:
+        raise UsageError(
+            "Chromium started, but stopped answering before it was ready. "
+            "Check that it has enough memory, or name another with --chromium FILE."
+        ) from None

@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 from collections.abc import AsyncIterator, Collection
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -15,12 +15,13 @@ from typing import Any, cast
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
-from playwright.async_api import async_playwright
+from playwright.async_api import Error, Playwright, async_playwright
 from pydantic import ValidationError
 
 from outgate._client import Task
-from outgate._tools.cdp.restore import restore
-from outgate._tools.cdp.session import Options, Session
+from outgate._tools.cdp.restore import set_cookies, too_much
+from outgate._tools.cdp.session import Options, Session, setting_up
+from outgate._tools.cdp.storage_state import Stored
 from outgate._tools.mcp import advice
 from outgate._tools.mcp.tools import TOOLS, Means, Tool
 from outgate._tools.mcp.uploads import Uploads
@@ -35,14 +36,34 @@ def serve_mcp(options: Options, offered: Collection[Path]) -> int:
     logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # its lines quote what the model sent
 
     async def attend(session: Session) -> None:
-        async with async_playwright() as playwright:
-            chromium = await playwright.chromium.connect_over_cdp(session.cdp_url, timeout=0)
-            async with guarded(_login(session), chromium) as browser:
-                if session.storage_state:
-                    await restore(session.storage_state, session.control, default_context=False)
-                await _Server(session, browser, uploads).serve()
+        async with async_playwright() as playwright, AsyncExitStack() as stack:
+            async with setting_up(Error):
+                browser = await _open_browser(session, playwright, stack)
+            await _Server(session, browser, uploads).serve()
 
     return session.run(attend)
+
+
+async def _open_browser(session: Session, playwright: Playwright, stack: AsyncExitStack) -> Browser:
+    """The kit, signed in, until `stack` closes."""
+    chromium = await playwright.chromium.connect_over_cdp(session.cdp_url, timeout=0)
+    state = session.storage_state
+    # Playwright takes hold of every new tab, so it must be the one to fill the local storage.
+    origins = state.origins if state else []
+    stores = {"origins": list(map(_for_playwright, origins))}
+    try:
+        browser = await stack.enter_async_context(guarded(_login(session), chromium, storage_state=stores))
+    except Error as error:
+        if "QuotaExceededError" in error.message:
+            raise too_much(origins) from None
+        raise
+    if state:
+        await set_cookies(state.cookies, session.control, default_context=False)
+    return browser
+
+
+def _for_playwright(stored: Stored) -> dict[str, Any]:
+    return stored.model_dump(include={"localStorage"}) | {"origin": str(stored.site)}
 
 
 class _Server:

@@ -103,11 +103,19 @@ class Activity:
         while now() < min(latest, max(self._fetches.values(), default=0)):
             await asyncio.sleep(0.02)
 
-    async def interrupt(self) -> None:
-        """Stop a script that never ends. Until then, its tab cannot even go to another page."""
-        if self._frames:
+    def is_waiting(self) -> bool:
+        """For a site or a person. Once a new document has come, only the old one can hold it up."""
+        return bool(self._pending - self._uncommitted or self._gate.waiting)
+
+    async def interrupt(self) -> bool:
+        """Stop a script that never ends. True if its tab had to be closed for that."""
+        # While a new document waits to take the old one's place, Chromium passes no command to either.
+        is_beyond_reach = bool(self._pending & self._uncommitted)
+        if frames := self._frames:
             with suppress(Error, TimeoutError):
-                await asyncio.wait_for(self._frames.stop_script(), _EXPECTED_SECONDS)
+                ending = frames.page.close() if is_beyond_reach else frames.stop_script()
+                await asyncio.wait_for(ending, _EXPECTED_SECONDS)
+        return is_beyond_reach
 
     def check(self) -> None:
         """Raise if what the action did was refused. A page's refused trackers and adverts do not count."""

@@ -25,6 +25,7 @@ from outgate.browser._pointer import aim, hover
 from outgate.browser._reading import read_page
 from outgate.browser._secrets import Secrets
 from outgate.browser._text import block, tidy
+from outgate.browser._watchdog import Watchdog
 from outgate_policies.model.origins import browser_origin
 from outgate_policies.model.verdict import Reason
 
@@ -51,6 +52,7 @@ class Browser:
         self._gate = gate
         self._guard = guard
         self._activity = activity
+        self._watchdog = Watchdog(activity.is_waiting)
         self._secrets = Secrets()
         self._elements: list[Element] = []
         self._read_from: Frames | None = None
@@ -231,8 +233,9 @@ class Browser:
             url = await element.world.call("here")
             await self._clear({"action": "fill_credential", "url": url, "misplaced": not fits})
             if fits:
-                given = value()
-                secret = await given if inspect.isawaitable(given) else given
+                with self._watchdog.paused():  # a password manager may ask its owner
+                    given = value()
+                    secret = await given if inspect.isawaitable(given) else given
                 self._secrets.add(secret)
                 if await element.call("fillCredential", exact, any_field, secret):
                     return
@@ -243,7 +246,7 @@ class Browser:
         async with self._turn:
             self._activity.begin()
             try:
-                async with asyncio.timeout(seconds or self._gate.patience):
+                async with asyncio.timeout(seconds or self._gate.patience), self._watchdog.watching():
                     yield await self._activity.frames()
                     return
             except Error as error:
@@ -253,8 +256,9 @@ class Browser:
                     f"It did not load: {code[1]}." if code else "The page changed or closed. Read it again."
                 )
             except TimeoutError:
-                await self._activity.interrupt()
-                problem = "The page did not answer in time. Try again, or close its tab."
+                was_closed = await self._activity.interrupt()
+                advice = "Its tab was closed. Try again." if was_closed else "Try again, or close its tab."
+                problem = f"The page did not answer in time. {advice}"
         raise BrowserError(problem) from None
 
     async def _clear(self, description: dict[str, Any]) -> None:

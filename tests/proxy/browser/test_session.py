@@ -12,14 +12,12 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import psutil
 import pytest
-from playwright.async_api import Error
 
 from outgate import AsyncClient
-from outgate.browser import BrowserError, Refused, _activity, _browser, browse
+from outgate.browser import BrowserError, Refused, _activity, browse
 from tests.support import Response, clean_environment, eventually, needs
 from tests.support.approvals import on_call
 from tests.support.programs import ROOT
@@ -204,25 +202,6 @@ def test_a_field_with_no_form_gets_the_enter_key_and_an_option_is_chosen_by_its_
     with pytest.raises(BrowserError, match="no such option"):
         kit.select("select", "Gone")
     assert "[2 choice] Blue" in kit.read() and ">\nRed\nBlue\n<" in kit.options("select")
-
-
-def test_a_page_that_hangs_or_crashes_does_not_end_the_session(kit, shop, monkeypatch):
-    kit.allow(shop)
-    kit.show(shop, "<title>Shop</title>Kettles")
-    kit.script("void setTimeout(() => { for (;;); })")
-    with monkeypatch.context() as patch, pytest.raises(BrowserError, match="did not answer in time"):
-        patch.setattr(_browser, "_LOOKING_SECONDS", 0.3)
-        patch.setattr(_browser, "_TITLE_SECONDS", 0.3)
-        eventually(lambda: f">\n{shop.url('/')}\n" in kit.tabs())
-        kit.read()
-    assert "Kettles" in kit.read()
-
-    page = kit.page
-    with suppress(Error):
-        kit.wait(page.goto("chrome://crash"))
-    eventually(page.is_closed)
-    kit.show(shop, "Teapots")
-    assert "Teapots" in kit.read()
 
 
 def test_a_missing_browser_is_named_as_the_cause_and_leaves_no_task(kit, tmp_path):

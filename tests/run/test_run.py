@@ -1,7 +1,9 @@
+import asyncio
 import json
 import os
 import resource
 import shlex
+import socket
 import subprocess
 import time
 
@@ -10,6 +12,7 @@ import pytest
 from outgate._base.errors import UsageError
 from outgate._certs.ca import CertificateAuthority
 from outgate._tools.run.environment import placeholder_variables
+from outgate._tools.run.login_relay import add_login
 from outgate._tools.run.summary import Summary
 from outgate_policies.model.events import Event
 from outgate_policies.model.verdict import Finding, Reason
@@ -268,12 +271,39 @@ def test_without_a_listener_the_login_is_needed(run, lab):
     assert "add --listener" in done.stderr
 
 
+def test_a_spare_connection_is_not_passed_on_as_a_request():
+    async def relay(sent):
+        received = []
+
+        async def proxy(reader, writer):
+            received.append(await reader.readline())
+            writer.close()
+
+        async with await asyncio.start_server(proxy, "127.0.0.1", 0) as server:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                theirs.sendall(sent)
+                theirs.shutdown(socket.SHUT_WR)
+                url = f"http://task:token@127.0.0.1:{server.sockets[0].getsockname()[1]}"
+                await add_login(url, *await asyncio.open_connection(sock=ours))
+                # Connections are accepted in order, so the relay's has been once this one is answered.
+                reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+                writer.write(b"last\n")
+                await reader.read()
+                writer.close()
+        return received
+
+    line = b"CONNECT shop.example:443 HTTP/1.1\r\n"
+    assert asyncio.run(relay(b"")) == [b"last\n"] and line in asyncio.run(relay(line))
+
+
 def test_the_summary_stays_short_and_leads_with_a_leak(tmp_path):
     summary = Summary()
     for number in range(5000):
         summary.add(
             Event("request", "t", "block", Reason.ORIGIN_NOT_ALLOWED, origin=f"https://{number}.example")
         )
+    summary.add(Event("action", "t", "allow", Reason.NONE))  # a check by the kit is no request
     finding = Finding("canary", Reason.CANARY, "query", "plain", name="decoy")
     summary.add(
         Event("request", "t", "block", Reason.CANARY, origin="https://shop.example", findings=(finding,))

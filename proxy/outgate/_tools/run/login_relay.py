@@ -11,7 +11,8 @@ async def add_login(proxy_url: str, reader: asyncio.StreamReader, writer: asynci
     proxy = urlsplit(proxy_url)
     added = b"Proxy-Authorization: Basic %b\r\n" % b64encode(f"{proxy.username}:{proxy.password}".encode())
     with closing(writer), suppress(OSError, ValueError, asyncio.CancelledError):
-        line = await reader.readline()
+        if not (line := await reader.readline()):
+            return  # a browser's spare connection, which the login alone would turn into a bad request
         if not line.startswith(b"CONNECT "):
             added += b"Connection: close\r\n"  # a second request would have no login
         answers, onward = await asyncio.open_connection(proxy.hostname, proxy.port)

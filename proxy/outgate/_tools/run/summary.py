@@ -31,6 +31,8 @@ class Summary:
         if event.reason is Reason.AUTH_REQUIRED and not canaries:
             self._asked_for_login = True
             return
+        if event.type == "action" and event.decision == "allow":
+            return  # the requests that it leads to are counted
         self._totals[event.decision] += 1
         if event.decision != "allow":
             reason = f"canary ({', '.join(canaries)})" if canaries else event.reason.value

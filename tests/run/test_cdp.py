@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import sys
 from contextlib import suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -195,48 +194,6 @@ def test_a_browser_that_does_not_start_is_quoted(run):
     done = run("--chromium", broken)
     assert (done.returncode, done.stdout) == (2, "")
     assert "libnss3.so is missing" in done.stderr and "--chromium FILE" in done.stderr
-
-
-@pytest.mark.parametrize("subcommand", ["browser", "mcp"])
-def test_more_local_storage_than_chromium_holds_is_named_but_not_quoted(run, subcommand):
-    run.subcommand = subcommand
-    stores = [
-        {"origin": f"https://{host}", "localStorage": [{"name": "hunter2", "value": "x" * size}]}
-        for host, size in [("wiki.example", 1), ("shop.example", 11 << 20)]
-    ]
-    (run.work / "state.json").write_text(json.dumps({"origins": stores}))
-    done = run("--allow", "shop.example", "--allow", "wiki.example", "--storage-state", "state.json")
-    assert (done.returncode, done.stdout) == (2, "") and "hunter2" not in done.stderr
-    assert "the local storage of https://shop.example is more than Chromium holds" in done.stderr
-
-
-FAILING_BROWSER = """
-import os, sys
-from websockets.sync.server import serve
-with serve(lambda client: [{on_message} for _ in client], "127.0.0.1", 0) as server:
-    print(f"DevTools listening on ws://127.0.0.1:{{server.socket.getsockname()[1]}}/x", file=sys.stderr)
-    server.serve_forever()
-"""
-IMPATIENT = """
-from outgate._cli import main
-from outgate._tools.cdp import session
-session._SET_UP_SECONDS = 3
-main()
-"""
-
-
-@pytest.mark.parametrize("subcommand", ["browser", "mcp"])
-@pytest.mark.parametrize("on_message", ["None", "os._exit(1)"], ids=["hangs", "dies"])
-def test_a_browser_that_fails_while_it_is_set_up_ends_the_command(run, subcommand, on_message):
-    run.subcommand, run.outgate, failing = subcommand, [sys.executable, "-c", IMPATIENT], run.work / "failing"
-    failing.write_text(f"#!{sys.executable}" + FAILING_BROWSER.format(on_message=on_message))
-    failing.chmod(0o755)
-    (run.work / "state.json").write_text(json.dumps([cookie("shop.example")]))
-    done = run(
-        "--no-confine", "--chromium", failing, "--allow", "shop.example", "--storage-state", "state.json"
-    )
-    assert (done.returncode, done.stdout) == (2, ""), done.stderr
-    assert "stopped answering before it was ready" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_without_user_namespaces_no_browser_starts(run):

@@ -208,10 +208,22 @@ def test_its_browser_is_confined_and_closes_with_the_task(world, host):
     assert "the exit status is 3" in host.stderr and "Traceback" not in host.stderr
 
 
-def test_it_ends_with_its_input_and_prints_nothing_else(run):
-    run.subcommand = "mcp"
-    done = run()
+def test_it_ends_with_its_input_and_leaves_nothing_behind(run, tmp_path_factory):
+    run.subcommand, temporary = "mcp", tmp_path_factory.mktemp("t")
+    done = run(env={"TMPDIR": str(temporary)})
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    assert not list(temporary.iterdir())
+
+
+def test_the_model_is_told_to_stop_once_playwright_has_died(run):
+    run.subcommand = "mcp"
+    host = Host(run.command(), run.folder / "stderr", env=run.options()["env"], cwd=run.work)
+    host.use("tabs", action="list")
+    [server] = [each for each in psutil.Process().children() if str(run.policy_path) in each.cmdline()]
+    [driver] = [each for each in server.children() if "run-driver" in each.cmdline()]
+    driver.kill()
+    eventually(lambda: have_ended([driver]))
+    assert "No tool works any more, because the browser has closed" in host.error("read")
 
 
 def test_a_folder_offers_only_its_own_plain_files(tmp_path):

@@ -106,6 +106,8 @@ class Chromium:
         except CannotConfine as error:
             raise CannotConfine(error.cause, "the browser") from None
         self._new_socket = self._sandbox.new_socket if self._sandbox else socket.socket
+        self.online = False
+        """Until it is set, no connection reaches the proxy."""
         self._last_words: deque[str] = deque(maxlen=5)
         self._url = ""
         self._process: subprocess.Popen[bytes] | None = None
@@ -124,7 +126,9 @@ class Chromium:
             finally:
                 os.close(errors[1])
             if port:
-                relay = await asyncio.start_server(partial(add_login, proxy_url), sock=port, backlog=BACKLOG)
+                relay = await asyncio.start_server(
+                    partial(self._relay, proxy_url), sock=port, backlog=BACKLOG
+                )
                 stack.callback(relay.close)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._read_url(output), _START_SECONDS)
@@ -157,6 +161,13 @@ class Chromium:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+    async def _relay(
+        self, proxy_url: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        if self.online:
+            await add_login(proxy_url, reader, writer)
+        writer.close()
 
     def _start(self, stack: ExitStack, ca_pem: bytes, errors: int) -> socket.socket | None:
         """The socket on which Chromium expects its proxy, or None if the sandbox did not start."""

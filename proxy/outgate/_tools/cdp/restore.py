@@ -1,7 +1,8 @@
-"""Puts a storage state into Chromium, and says what it did not take. No request leaves the browser."""
+"""Puts a storage state into Chromium, and says what it did not take."""
 
 import json
 import time
+from base64 import b64encode
 from itertools import count
 from typing import Any
 
@@ -13,6 +14,7 @@ from outgate._tools.cdp.storage_state import Cookie, Stored
 from outgate._tools.run.own_proxy import say
 
 _NAMED = 10
+_EMPTY_PAGE = b64encode(b"<link rel=icon href=data:,>").decode()  # or Chromium asks the site for its icon
 
 
 async def set_cookies(cookies: list[Cookie], connection: ClientConnection, *, default_context: bool) -> None:
@@ -73,8 +75,14 @@ class _Calls:
     async def make(self, method: str, session: str | None = None, **params: Any) -> dict[str, Any]:
         sent = await self._send(method, session, params)
         while (message := json.loads(await self._connection.recv())).get("id") != sent:
+            if message.get("method") == "Inspector.targetCrashed":
+                raise ConnectionError("the tab has crashed")
             if message.get("method") == "Fetch.requestPaused":
-                empty = {"requestId": message["params"]["requestId"], "responseCode": 200, "body": ""}
+                empty = {
+                    "requestId": message["params"]["requestId"],
+                    "responseCode": 200,
+                    "body": _EMPTY_PAGE,
+                }
                 empty["responseHeaders"] = [{"name": "Content-Type", "value": "text/html"}]
                 await self._send("Fetch.fulfillRequest", session, empty)
         if "error" in message and method != "Storage.setCookies":

@@ -18,7 +18,7 @@ from outgate._server.service import Service, Settings, serve
 from outgate._tasks.task import LiveTask, NoSuchTask
 from outgate._tools.cdp.chromium import Chromium
 from outgate._tools.cdp.endpoint import endpoint
-from outgate._tools.cdp.storage_state import StorageState, load_storage_state
+from outgate._tools.cdp.storage_state import Cookie, StorageState, load_storage_state
 from outgate._tools.run.confine import outgates_own
 from outgate._tools.run.own_proxy import LEAKED, OwnProxy, ProxyFlags, admin_flags, say
 from outgate._tools.run.summary import Summary
@@ -76,6 +76,17 @@ class Session:
             say(*self._summary.lines(settings.state_dir))
         return LEAKED if self._summary.leaks else 0
 
+    def go_online(self) -> None:
+        """Once it is set up. Restoring a site's storage opens its page, which must send the site nothing."""
+        self._chromium.online = True
+
+    def end(self, why: str) -> None:
+        if not self._ending.is_set():
+            self.why_ended = why
+            self._ending.set()
+            self._chromium.kill()
+            say(why)
+
     async def ended(self) -> None:
         await self._ending.wait()
 
@@ -100,9 +111,12 @@ class Session:
             port = stack.enter_context(service.sockets.bind(*self._address, "--listen"))
             await self._create_task()
             stack.push_async_callback(self._revoke)
+            if self.storage_state:
+                await _watch_cookies(self.storage_state.cookies, self.task)
             proxy_url = service.proxy_url(self.task.id, self.token)
             await stack.enter_async_context(self._chromium.running(proxy_url, service.ca.pem))
-            self.control = await stack.enter_async_context(self._chromium.connection())
+            async with setting_up():
+                self.control = await stack.enter_async_context(self._chromium.connection())
             self.cdp_url = await stack.enter_async_context(endpoint(self._chromium, port))
             stack.callback(asyncio.create_task(self._notice_exit()).cancel)
             say(f"task {self.task.id} is ready", service.console_line())
@@ -112,11 +126,10 @@ class Session:
             self._follow_task()
             try:
                 await attend(self)
-            except UsageError:
-                if self.task.alive:  # or its end is what closed the browser
-                    raise
-            except Exception:
-                if not self.why_ended:  # or it only met a browser that had gone
+            except Exception as error:
+                self._follow_task()
+                # The end of the task or of the browser explains an error, but a failed start stays one.
+                if not self.why_ended or (isinstance(error, UsageError) and self.task.alive):
                     raise
 
     async def _create_task(self) -> None:
@@ -137,7 +150,7 @@ class Session:
 
     def _follow_task(self, _: object = None) -> None:
         if not self.task.alive:
-            self._end("the task has ended")
+            self.end("the task has ended")
 
     async def _revoke(self) -> None:
         self._ending.set()
@@ -146,14 +159,17 @@ class Session:
 
     async def _notice_exit(self) -> None:
         await self.control.wait_closed()
-        self._end("the browser has closed")
+        self.end("the browser has closed")
 
-    def _end(self, why: str) -> None:
-        if not self._ending.is_set():
-            self.why_ended = why
-            self._ending.set()
-            self._chromium.kill()
-            say(why)
+
+async def _watch_cookies(cookies: list[Cookie], task: LiveTask) -> None:
+    """A client can read them, though they never passed the proxy.
+
+    Only HttpOnly ones: a page's scripts send the others to places that the file does not name.
+    """
+    for cookie in cookies:
+        if cookie.httpOnly and cookie.site and (entry := task.watch.read_cookie(cookie.site, cookie.pair)):
+            await task.record(entry)
 
 
 @asynccontextmanager
@@ -162,7 +178,7 @@ async def setting_up(*failures: type[Exception]) -> AsyncIterator[None]:
 
     `failures` are the errors with which a client says that Chromium has gone. Raises UsageError.
     """
-    failures += (TimeoutError, WebSocketException)
+    failures += (TimeoutError, OSError, WebSocketException)
     try:
         async with asyncio.timeout(_SET_UP_SECONDS):
             yield

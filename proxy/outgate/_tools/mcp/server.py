@@ -15,6 +15,7 @@ from typing import Any, cast
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from playwright.async_api import Browser as Chromium
 from playwright.async_api import Error, Playwright, async_playwright
 from pydantic import ValidationError
 
@@ -28,6 +29,8 @@ from outgate._tools.mcp.uploads import Uploads
 from outgate.browser import SYSTEM_PROMPT, Browser, BrowserError, Refused
 from outgate.browser._launch import guarded
 
+_ANSWER_SECONDS = 5
+
 
 def serve_mcp(options: Options, offered: Collection[Path]) -> int:
     """The exit status. Raises UsageError before anything is served."""
@@ -39,6 +42,7 @@ def serve_mcp(options: Options, offered: Collection[Path]) -> int:
         async with async_playwright() as playwright, AsyncExitStack() as stack:
             async with setting_up(Error):
                 browser = await _open_browser(session, playwright, stack)
+            session.go_online()
             await _Server(session, browser, uploads).serve()
 
     return session.run(attend)
@@ -47,6 +51,7 @@ def serve_mcp(options: Options, offered: Collection[Path]) -> int:
 async def _open_browser(session: Session, playwright: Playwright, stack: AsyncExitStack) -> Browser:
     """The kit, signed in, until `stack` closes."""
     chromium = await playwright.chromium.connect_over_cdp(session.cdp_url, timeout=0)
+    stack.push_async_callback(_disconnect, chromium)
     state = session.storage_state
     # Playwright takes hold of every new tab, so it must be the one to fill the local storage.
     origins = state.origins if state else []
@@ -60,6 +65,12 @@ async def _open_browser(session: Session, playwright: Playwright, stack: AsyncEx
     if state:
         await set_cookies(state.cookies, session.control, default_context=False)
     return browser
+
+
+async def _disconnect(chromium: Chromium) -> None:
+    """Or Playwright leaves its temporary folder behind."""
+    with suppress(Error, TimeoutError):
+        await asyncio.wait_for(chromium.close(), _ANSWER_SECONDS)
 
 
 def _for_playwright(stored: Stored) -> dict[str, Any]:
@@ -113,10 +124,19 @@ class _Server:
             if not self._session.why_ended:
                 return await tool.use(self._means())
         except BrowserError:
+            await self._notice_lost_driver()
             if not self._session.why_ended:
                 raise
         why = self._session.why_ended
         raise BrowserError(f"No tool works any more, because {why}. Only the user can restart this server.")
+
+    async def _notice_lost_driver(self) -> None:
+        """Playwright does not say when its own process has died. Every call then fails as on a closed tab."""
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._browser.context.cookies(), _ANSWER_SECONDS)
+        except Error:
+            self._session.end("the browser has closed")
 
 
 async def _list_tools() -> list[types.Tool]:

@@ -54,12 +54,17 @@ def shop(lab):
     return lab.site("shop.example", tls=False)
 
 
-def fails_to_start(run, shop, does):
+def start(run, shop, does, *flags):
     program = run.work / "chromium"
     program.write_text(f"#!{sys.executable}\nDOES, URL = {does!r}, {shop.url('/')!r}{STAND_IN}")
     program.chmod(0o755)
     (run.work / "state.json").write_text(json.dumps([{"name": "a", "value": "b", "domain": "shop.example"}]))
-    done = run("--no-confine", "--chromium", program, "--allow", shop.origin, "--storage-state", "state.json")
+    flags += ("--allow", shop.origin, "--storage-state", "state.json")
+    return run("--no-confine", "--chromium", program, *flags)
+
+
+def fails_to_start(run, shop, does):
+    done = start(run, shop, does)
     assert (done.returncode, done.stdout) == (2, ""), done.stderr
     assert "stopped answering before it was ready" in done.stderr and "Traceback" not in done.stderr
 
@@ -78,6 +83,13 @@ def test_a_browser_that_hangs_is_a_failed_start(run, shop):
 def test_a_tab_that_crashes_is_not_waited_for(run, shop):
     run.outgate = [sys.executable, "-c", IMPATIENT.replace("= 3", "= None")]
     fails_to_start(run, shop, "crashes_a_tab")
+
+
+def test_a_task_that_ends_meanwhile_ends_the_command(run, shop):
+    run.outgate = [sys.executable, "-c", IMPATIENT.replace("= 3", "= None")]
+    done = start(run, shop, "hangs", "--ttl", "1")
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    assert "the task has ended" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_the_browser_has_no_network_until_it_is_ready(run, shop):

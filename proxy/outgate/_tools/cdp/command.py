@@ -3,7 +3,7 @@
 import json
 
 from outgate._tools.cdp.restore import set_cookies, set_local_storage
-from outgate._tools.cdp.session import Options, Session, setting_up
+from outgate._tools.cdp.session import Options, Session
 from outgate._tools.run.own_proxy import say
 
 
@@ -12,7 +12,7 @@ def serve_browser(options: Options, *, as_json: bool) -> int:
 
     async def attend(session: Session) -> None:
         if state := session.storage_state:
-            async with setting_up():
+            async with session.setting_up():
                 await set_cookies(state.cookies, session.control, default_context=True)
                 await set_local_storage(state.origins, session.control)
         session.go_online()

@@ -76,6 +76,29 @@ class Session:
             say(*self._summary.lines(settings.state_dir))
         return LEAKED if self._summary.leaks else 0
 
+    @asynccontextmanager
+    async def setting_up(self, *failures: type[Exception]) -> AsyncIterator[None]:
+        """Bounds what Chromium is asked before anything is served. Raises UsageError.
+
+        `failures` are the errors with which a client says that Chromium has gone. It does not always notice.
+        """
+
+        async def give_up_at_the_end(limit: asyncio.Timeout) -> None:
+            await self.ended()
+            if not limit.expired():
+                limit.reschedule(0)
+
+        failures += (TimeoutError, OSError, WebSocketException)
+        try:
+            async with asyncio.timeout(_SET_UP_SECONDS) as limit, AsyncExitStack() as stack:
+                stack.callback(asyncio.create_task(give_up_at_the_end(limit)).cancel)
+                yield
+        except failures:
+            raise UsageError(
+                "Chromium started, but stopped answering before it was ready. "
+                "Check that it has enough memory, or name another with --chromium FILE."
+            ) from None
+
     def go_online(self) -> None:
         """Once it is set up. Restoring a site's storage opens its page, which must send the site nothing."""
         self._chromium.online = True
@@ -115,7 +138,7 @@ class Session:
                 await _watch_cookies(self.storage_state.cookies, self.task)
             proxy_url = service.proxy_url(self.task.id, self.token)
             await stack.enter_async_context(self._chromium.running(proxy_url, service.ca.pem))
-            async with setting_up():
+            async with self.setting_up():
                 self.control = await stack.enter_async_context(self._chromium.connection())
             self.cdp_url = await stack.enter_async_context(endpoint(self._chromium, port))
             stack.callback(asyncio.create_task(self._notice_exit()).cancel)
@@ -170,20 +193,3 @@ async def _watch_cookies(cookies: list[Cookie], task: LiveTask) -> None:
     for cookie in cookies:
         if cookie.httpOnly and cookie.site and (entry := task.watch.read_cookie(cookie.site, cookie.pair)):
             await task.record(entry)
-
-
-@asynccontextmanager
-async def setting_up(*failures: type[Exception]) -> AsyncIterator[None]:
-    """Bounds what Chromium is asked before anything is served, since a tab that crashes never answers.
-
-    `failures` are the errors with which a client says that Chromium has gone. Raises UsageError.
-    """
-    failures += (TimeoutError, OSError, WebSocketException)
-    try:
-        async with asyncio.timeout(_SET_UP_SECONDS):
-            yield
-    except failures:
-        raise UsageError(
-            "Chromium started, but stopped answering before it was ready. "
-            "Check that it has enough memory, or name another with --chromium FILE."
-        ) from None

@@ -21,7 +21,7 @@ from pydantic import ValidationError
 
 from outgate._client import Task
 from outgate._tools.cdp.restore import set_cookies, too_much
-from outgate._tools.cdp.session import Options, Session, setting_up
+from outgate._tools.cdp.session import Options, Session
 from outgate._tools.cdp.storage_state import Stored
 from outgate._tools.mcp import advice
 from outgate._tools.mcp.tools import TOOLS, Means, Tool
@@ -40,7 +40,7 @@ def serve_mcp(options: Options, offered: Collection[Path]) -> int:
 
     async def attend(session: Session) -> None:
         async with async_playwright() as playwright, AsyncExitStack() as stack:
-            async with setting_up(Error):
+            async with session.setting_up(Error):
                 browser = await _open_browser(session, playwright, stack)
             session.go_online()
             await _Server(session, browser, uploads).serve()

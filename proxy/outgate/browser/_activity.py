@@ -15,6 +15,7 @@ from outgate_policies.model.verdict import Reason
 
 _QUIET_SECONDS = 0.25
 _EXPECTED_SECONDS = 5
+_STOPPING_SECONDS = 5
 _LOAD_SECONDS = 10
 _FETCH_SECONDS = 3
 _BODY_SECONDS = 1
@@ -108,14 +109,18 @@ class Activity:
         return bool(self._pending - self._uncommitted or self._gate.waiting)
 
     async def interrupt(self) -> bool:
-        """Stop a script that never ends. True if its tab had to be closed for that."""
-        # While a new document waits to take the old one's place, Chromium passes no command to either.
-        is_beyond_reach = bool(self._pending & self._uncommitted)
-        if frames := self._frames:
+        """Stop a script that never ends, or failing that close its tab. True if the tab was closed."""
+        page, frames = self.page, self._frames
+        # No command reaches a tab that hung before we attached to it, or whose next document is waiting.
+        if frames and frames.page is page and not self._pending & self._uncommitted:
             with suppress(Error, TimeoutError):
-                ending = frames.page.close() if is_beyond_reach else frames.stop_script()
-                await asyncio.wait_for(ending, _EXPECTED_SECONDS)
-        return is_beyond_reach
+                await asyncio.wait_for(frames.stop_script(), _STOPPING_SECONDS)
+                return False
+        if page is None or self.is_waiting():  # a person may be about to approve its request
+            return False
+        with suppress(Error, TimeoutError):
+            await asyncio.wait_for(page.close(), _STOPPING_SECONDS)
+        return page.is_closed()
 
     def check(self) -> None:
         """Raise if what the action did was refused. A page's refused trackers and adverts do not count."""

@@ -61,8 +61,9 @@ class Kit:
 @pytest.fixture(scope="package")
 def kit(serve):
     with pytest.MonkeyPatch.context() as patch:
-        # Past this limit the kit returns with the page half loaded, which a busy machine would bring about.
+        # A busy machine would pass these limits, and get a page half loaded or a tab closed.
         patch.setattr(_activity, "_LOAD_SECONDS", 90)
+        patch.setattr(_activity, "_STOPPING_SECONDS", 50)
         yield Kit(serve({"limits": {"approvals_per_minute": 1000}}))
 
 

@@ -11,6 +11,13 @@ from outgate.browser import BrowserError, _browser, _watchdog
 from tests.support import eventually
 from tests.support.approvals import in_background
 
+HANG = """window.hang = () => {
+    const request = new XMLHttpRequest();
+    request.open("GET", "/hanging", false);
+    request.send();
+    for (;;);
+}; 0"""
+
 
 def test_a_page_that_hangs_or_crashes_does_not_end_the_session(kit, shop, monkeypatch):
     kit.allow(shop)
@@ -35,12 +42,7 @@ def test_a_page_that_hangs_or_crashes_does_not_end_the_session(kit, shop, monkey
 def test_an_action_on_a_page_that_hangs_fails_and_frees_the_browser(kit, shop, leaves):
     kit.allow(shop)
     kit.show(shop, "<button onclick='void hang()'>Kettles</button>")
-    kit.script("""window.hang = () => {
-        const request = new XMLHttpRequest();
-        request.open("GET", "/hanging", false);
-        request.send();
-        for (;;);
-    }; 0""")
+    kit.script(HANG)
     activity, watchdog = kit.browser._activity, kit.browser._watchdog
     if leaves:
         kit.script("void setTimeout(hang)")
@@ -57,6 +59,20 @@ def test_an_action_on_a_page_that_hangs_fails_and_frees_the_browser(kit, shop, l
         action.result(60)
     kit.show(shop, "Teapots")
     assert "Teapots" in kit.read()
+
+
+def test_a_new_window_that_hangs_is_closed(kit, shop, monkeypatch):
+    kit.allow(shop)
+    kit.show(shop, "Kettles")
+    window = kit.wait(kit.browser.context.new_page())
+    kit.wait(window.goto(shop.url("/")))
+    kit.script(HANG)
+    kit.script("void setTimeout(hang)")
+    eventually(lambda: "/hanging" in shop.paths)
+    with monkeypatch.context() as patch, pytest.raises(BrowserError, match="tab was closed"):
+        patch.setattr(_browser, "_LOOKING_SECONDS", 0.3)
+        kit.read()
+    assert window.is_closed() and "Kettles" in kit.read()
 
 
 def test_a_slow_site_is_something_to_wait_for(kit, shop):

@@ -30,6 +30,7 @@ from outgate.browser import SYSTEM_PROMPT, Browser, BrowserError, Refused
 from outgate.browser._launch import guarded
 
 _ANSWER_SECONDS = 5
+_CLOSING_SECONDS = 30
 
 
 def serve_mcp(options: Options, offered: Collection[Path]) -> int:
@@ -70,7 +71,7 @@ async def _open_browser(session: Session, playwright: Playwright, stack: AsyncEx
 async def _disconnect(chromium: Chromium) -> None:
     """Or Playwright leaves its temporary folder behind."""
     with suppress(Error, TimeoutError):
-        await asyncio.wait_for(chromium.close(), _ANSWER_SECONDS)
+        await asyncio.wait_for(chromium.close(), _CLOSING_SECONDS)
 
 
 def _for_playwright(stored: Stored) -> dict[str, Any]:

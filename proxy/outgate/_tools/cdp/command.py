@@ -14,7 +14,7 @@ def serve_browser(options: Options, *, as_json: bool) -> int:
         if state := session.storage_state:
             async with session.setting_up():
                 await set_cookies(state.cookies, session.control, default_context=True)
-                await set_local_storage(state.origins, session.control)
+                await set_local_storage(state.with_local_storage, session.control)
         session.go_online()
         if not as_json:
             say(*(f"type {text} for {name}" for name, text in session.task.placeholders.items()))

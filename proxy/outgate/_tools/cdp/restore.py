@@ -42,7 +42,7 @@ async def set_local_storage(origins: list[Stored], connection: ClientConnection)
 
     Only before any client connects: a tab that navigates while Playwright is setting it up can crash.
     """
-    if not (origins := [stored for stored in origins if stored.localStorage]):
+    if not origins:
         return
     calls = _Calls(connection)
     target = await calls.make("Target.createTarget", url="about:blank")

@@ -104,6 +104,10 @@ class StorageState(_Part):
             raise ValueError("it has neither `cookies` nor `origins`")
         return self
 
+    @property
+    def with_local_storage(self) -> list[Stored]:
+        return [stored for stored in self.origins if stored.localStorage]
+
 
 def load_storage_state(path: Path, scope: Scope) -> StorageState:
     """Only what belongs to the scope's origins, since a client of CDP can read whatever the browser holds."""

@@ -55,7 +55,7 @@ async def _open_browser(session: Session, playwright: Playwright, stack: AsyncEx
     stack.push_async_callback(_disconnect, chromium)
     state = session.storage_state
     # Playwright takes hold of every new tab, so it must be the one to fill the local storage.
-    origins = state.origins if state else []
+    origins = state.with_local_storage if state else []
     stores = {"origins": list(map(_for_playwright, origins))}
     try:
         browser = await stack.enter_async_context(guarded(_login(session), chromium, storage_state=stores))

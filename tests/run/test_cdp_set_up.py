@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.run.harness import Runner
+from tests.run.harness import Runner, python
 
 STAND_IN = """
 import json, os, socket, sys
@@ -36,12 +36,6 @@ with serve(lambda client: [globals()[DOES](client) for _ in client], "127.0.0.1"
     if DOES != "never_accepts":
         server.serve_forever()
 """
-IMPATIENT = """
-from outgate._cli import main
-from outgate._tools.cdp import session
-session._SET_UP_SECONDS = 3
-main()
-"""
 
 
 @pytest.fixture(params=["browser", "mcp"])
@@ -52,6 +46,15 @@ def run(lab, tmp_path, request):
 @pytest.fixture(scope="module")
 def shop(lab):
     return lab.site("shop.example", tls=False)
+
+
+def outgate_with(*, set_up_seconds):
+    return python(f"""
+from outgate._cli import main
+from outgate._tools.cdp import session
+session._SET_UP_SECONDS = {set_up_seconds}
+main()
+""")
 
 
 def start(run, shop, does, *flags):
@@ -75,18 +78,18 @@ def test_a_browser_that_ends_is_a_failed_start(run, shop, does):
 
 
 def test_a_browser_that_hangs_is_a_failed_start(run, shop):
-    run.outgate = [sys.executable, "-c", IMPATIENT]
+    run.outgate = outgate_with(set_up_seconds=3)
     fails_to_start(run, shop, "hangs")
 
 
 @pytest.mark.parametrize("run", ["browser"], indirect=True)
 def test_a_tab_that_crashes_is_not_waited_for(run, shop):
-    run.outgate = [sys.executable, "-c", IMPATIENT.replace("= 3", "= None")]
+    run.outgate = outgate_with(set_up_seconds=None)
     fails_to_start(run, shop, "crashes_a_tab")
 
 
 def test_a_task_that_ends_meanwhile_ends_the_command(run, shop):
-    run.outgate = [sys.executable, "-c", IMPATIENT.replace("= 3", "= None")]
+    run.outgate = outgate_with(set_up_seconds=None)
     done = start(run, shop, "hangs", "--ttl", "1")
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
     assert "the task has ended" in done.stderr and "Traceback" not in done.stderr

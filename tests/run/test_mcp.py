@@ -77,6 +77,11 @@ def host(world):
     return world.host
 
 
+def server_of(run):
+    [server] = [each for each in psutil.Process().children() if str(run.policy_path) in each.cmdline()]
+    return server
+
+
 def number(page, kind):
     return int(re.search(rf"\[(\d+) {kind}\]", page)[1])
 
@@ -192,7 +197,7 @@ def test_only_a_person_widens_the_scope(world, host):
 
 
 def test_its_browser_is_confined_and_closes_with_the_task(world, host):
-    [server] = [each for each in psutil.Process().children() if str(world.run.policy_path) in each.cmdline()]
+    server = server_of(world.run)
     browsers = [each for each in server.children(recursive=True) if each.name().startswith("chrom")]
     assert browsers
     for each in browsers:
@@ -219,8 +224,7 @@ def test_the_model_is_told_to_stop_once_playwright_has_died(run):
     run.subcommand = "mcp"
     host = Host(run.command(), run.folder / "stderr", env=run.options()["env"], cwd=run.work)
     host.use("tabs", action="list")
-    [server] = [each for each in psutil.Process().children() if str(run.policy_path) in each.cmdline()]
-    [driver] = [each for each in server.children() if "run-driver" in each.cmdline()]
+    [driver] = [each for each in server_of(run).children() if "run-driver" in each.cmdline()]
     driver.kill()
     eventually(lambda: have_ended([driver]))
     assert "No tool works any more, because the browser has closed" in host.error("read")
